@@ -10,6 +10,7 @@ PATH=$cache/conda/bin:$PATH:/usr/sbin
 conda_install() {
     local verb=create
     if [[ -d $cache/conda/conda-meta ]]; then verb=install; fi
+    echo "Installing $* from conda-forge in $cache/conda" >&2
     micromamba "$verb" --yes --quiet --root-prefix "$cache/mamba" --prefix "$cache/conda" \
         --override-channels --channel conda-forge "$@"
     hash -r

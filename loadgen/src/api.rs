@@ -1,0 +1,225 @@
+//! One server, and the calls to it that are not load: seeding, metrics and management.
+
+use std::fmt;
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indicatif::ProgressBar;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::{Position, Url};
+
+use crate::engine::reply::MAX_REPLY_BYTES;
+use crate::interrupt;
+use crate::traffic::Urls;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const SEED_BATCH: usize = 10_000;
+
+#[derive(Clone)]
+pub struct Api {
+    pub address: SocketAddr,
+    /// The value of the `Host` header.
+    pub host: String,
+    key: Option<String>,
+    agent: ureq::Agent,
+}
+
+/// Leaves the key out.
+impl fmt::Debug for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "http://{}", self.host)
+    }
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub location: Option<String>,
+    pub body: String,
+}
+
+/// A link as the server returned it.
+#[derive(Deserialize)]
+pub struct Seeded {
+    pub code: String,
+    pub url: String,
+}
+
+impl Api {
+    pub fn at(address: SocketAddr, key: Option<&str>) -> Self {
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            .timeout_global(Some(Duration::from_secs(30)));
+        Self {
+            address,
+            host: address.to_string(),
+            key: key.map(str::to_owned),
+            agent: config.build().new_agent(),
+        }
+    }
+
+    /// Checks the URL and the key's form, and finds an address that takes connections.
+    pub fn reach(text: &str, key: Option<&str>) -> Result<Self> {
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.scheme() == "http" && url.path() == "/" && url.username().is_empty());
+        let url = url.with_context(|| {
+            format!("{text:?} is not a server's plain HTTP address, such as http://127.0.0.1:8080")
+        })?;
+        let key = key.map(str::trim).filter(|key| !key.is_empty());
+        ensure!(
+            key.is_none_or(|key| key.bytes().all(|byte| byte.is_ascii_graphic())),
+            "HOPWIRE_API_KEY holds a space or a character that no key has"
+        );
+        let unreachable = |cause| {
+            anyhow!("cannot reach {text}: {cause}; start the server, or set --url or HOPWIRE_URL")
+        };
+        let mut failure = std::io::ErrorKind::AddrNotAvailable.into();
+        for address in url.socket_addrs(|| None).map_err(unreachable)? {
+            match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
+                Ok(_) => {
+                    let host = url[Position::BeforeHost..Position::AfterPort].to_owned();
+                    return Ok(Self {
+                        host,
+                        ..Self::at(address, key)
+                    });
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Err(unreachable(failure))
+    }
+
+    pub fn authorization(&self) -> String {
+        format!("Bearer {}", self.key.as_deref().unwrap_or_default())
+    }
+
+    /// Any answer at all. A redirect is never followed.
+    pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Answer> {
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}", self.address))
+            .header("Host", &self.host)
+            .header("Authorization", self.authorization())
+            .header("Content-Type", "application/json")
+            .body(body.map(Value::to_string).unwrap_or_default())?;
+        let failed = || format!("{method} {self:?}{path} failed");
+        let mut response = self.agent.run(request).with_context(failed)?;
+        let location = response.headers().get("location");
+        let location = location.and_then(|value| Some(value.to_str().ok()?.to_owned()));
+        let body = response.body_mut().with_config();
+        let body = body.limit(MAX_REPLY_BYTES as u64).read_to_string();
+        Ok(Answer {
+            status: response.status().as_u16(),
+            location,
+            body: body.with_context(failed)?,
+        })
+    }
+
+    /// The body of a successful answer.
+    pub fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<String> {
+        let answer = self.request(method, path, body)?;
+        match answer.status {
+            200..300 => Ok(answer.body),
+            401 if self.key.is_none() => {
+                bail!("{self:?} needs a key: set HOPWIRE_API_KEY to the one in its admin.key")
+            }
+            401 => bail!("{self:?} refused the key in HOPWIRE_API_KEY"),
+            status => {
+                let problem = serde_json::from_str(&answer.body).unwrap_or(Value::Null);
+                let detail = problem["detail"]
+                    .as_str()
+                    .unwrap_or("is it a Hopwire server?");
+                bail!("{method} {self:?}{path} answered {status}: {detail}")
+            }
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        serde_json::from_str(&self.call("GET", path, None)?)
+            .with_context(|| format!("{self:?}{path} did not answer with JSON"))
+    }
+
+    /// Makes `count` links through the batch API. The same series gives the same URLs.
+    pub fn seed(&self, count: usize, series: u64) -> Result<Vec<Seeded>> {
+        #[derive(Deserialize)]
+        struct Batch {
+            results: Vec<Outcome>,
+        }
+        #[derive(Deserialize)]
+        struct Outcome {
+            code: Option<String>,
+            url: Option<String>,
+            detail: Option<String>,
+        }
+        let bar = ProgressBar::new(count as u64);
+        let (mut urls, mut seeded) = (Urls::new(series), Vec::with_capacity(count));
+        while seeded.len() < count {
+            interrupt::check()?;
+            let size = SEED_BATCH.min(count - seeded.len());
+            let links = urls.by_ref().take(size).map(|url| json!({ "url": url }));
+            let body = json!({ "links": links.collect::<Value>() });
+            let answer = self.call("POST", "/api/v1/links/batch", Some(&body))?;
+            let batch = serde_json::from_str(&answer).ok();
+            let Batch { results } = batch
+                .filter(|batch: &Batch| batch.results.len() == size)
+                .with_context(|| format!("{self:?} did not answer a batch as Hopwire does"))?;
+            for Outcome { code, url, detail } in results {
+                let (code, url) = code.zip(url).with_context(|| {
+                    format!("{self:?} refused a link: {}", detail.unwrap_or_default())
+                })?;
+                seeded.push(Seeded { code, url });
+            }
+            bar.inc(size as u64);
+        }
+        bar.finish_and_clear();
+        Ok(seeded)
+    }
+
+    pub fn metrics(&self) -> Result<Metrics> {
+        self.call("GET", "/metrics", None).map(Metrics)
+    }
+}
+
+/// A scrape of `/metrics`.
+pub struct Metrics(String);
+
+impl Metrics {
+    /// The sum of a metric's series. `name{label="value"}` keeps only those with that label.
+    pub fn sum(&self, selector: &str) -> Result<f64> {
+        let (name, label) = split_series(selector);
+        let samples = self.0.lines().filter_map(|line| line.rsplit_once(' '));
+        samples
+            .filter(|(series, _)| {
+                let (found, labels) = split_series(series);
+                found == name && labels.contains(label)
+            })
+            .filter_map(|(_, value)| value.parse::<f64>().ok())
+            .reduce(|sum, value| sum + value)
+            .with_context(|| format!("/metrics has no {selector}"))
+    }
+}
+
+fn split_series(series: &str) -> (&str, &str) {
+    let series = series.trim_end_matches('}');
+    series.split_once('{').unwrap_or((series, ""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_metric_is_summed_over_the_series_that_match() {
+        let scrape = "# HELP a_total Up to 9\na_total{tier=\"x\",pool=\"p\"} 2\n\
+                      a_total{tier=\"y\",pool=\"p\"} 3.5\na_total_more 100\nb 1\n";
+        let metrics = Metrics(scrape.into());
+        assert_eq!(metrics.sum("a_total").unwrap(), 5.5);
+        assert_eq!(metrics.sum("a_total{tier=\"y\"}").unwrap(), 3.5);
+        assert_eq!(metrics.sum("b").unwrap(), 1.0);
+        assert!(metrics.sum("a").is_err());
+    }
+}

@@ -1,0 +1,294 @@
+//! `compare`: Hopwire on one core, beside nginx and the floor.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::nginx;
+use super::process::Server;
+use super::rig::{self, Rig, RigOptions};
+use super::turns::{Entrant, Turns};
+use crate::api::Seeded;
+use crate::figure::{Figure, number};
+use crate::machine;
+use crate::results::Results;
+use crate::traffic::{Keys, Kind, Link, Links, Traffic};
+
+const DATA: &str = "hopwire";
+
+#[derive(clap::Args, Serialize)]
+pub struct Compare {
+    /// Rows to measure [default: all]
+    #[arg(long, value_name = "ROW,...", value_delimiter = ',')]
+    only: Vec<Row>,
+    /// nginx's binary
+    #[arg(long, value_name = "PATH", default_value = "/usr/sbin/nginx")]
+    #[serde(skip)]
+    nginx: PathBuf,
+    #[command(flatten)]
+    #[serde(flatten)]
+    rig: RigOptions,
+}
+
+/// In the order in which they run: those that add links come last.
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Row {
+    /// Resident memory, empty and with every link cached
+    Memory,
+    /// Time from a start to the first right redirect
+    Start,
+    /// Redirects, a few links getting most of them
+    Zipf,
+    /// Redirects, spread over all links
+    Even,
+    /// Zipf redirects, 16 requests at a time on each connection
+    Pipelined,
+    /// Codes that do not exist
+    Unknown,
+    /// Zipf redirects with Hopwire on epoll
+    Epoll,
+    /// Durable creates, one a request
+    Create,
+    /// Durable creates, 1,000 a request
+    Batch,
+}
+
+impl Compare {
+    pub fn run(&self) -> Result<ExitCode> {
+        let wanted = |row: &Row| self.only.is_empty() || self.only.contains(row);
+        let rows: Vec<_> = Row::value_variants()
+            .iter()
+            .copied()
+            .filter(wanted)
+            .collect();
+        let with_peers = [Row::Zipf, Row::Even, Row::Pipelined, Row::Epoll];
+        let with_peers = rows.iter().any(|row| with_peers.contains(row));
+        ensure!(
+            !with_peers || self.nginx.is_file(),
+            "there is no nginx at {}: install it, or give --nginx",
+            self.nginx.display()
+        );
+        let rig = Rig::new(&self.rig, Results::new("One core, beside nginx", self))?;
+        let mut field = Field::new(rig, with_peers.then_some(&self.nginx))?;
+        for row in rows {
+            let name = row.to_possible_value().expect("no row is hidden");
+            eprintln!("measuring {}", name.get_name());
+            let figures = field.measure(row, name.get_name())?;
+            field.rig.results.figures.extend(figures);
+        }
+        field.rig.finish()
+    }
+}
+
+struct Field {
+    hopwire: Server,
+    peers: Option<Peers>,
+    links: Links,
+    /// Links from all over the store, to ask for just after a start.
+    probes: Vec<Seeded>,
+    empty_mib: f64,
+    // Last, so that its folder outlives the servers.
+    rig: Rig,
+}
+
+struct Peers {
+    nginx: Server,
+    floor: Server,
+    /// The same codes, all leading to the floor's one target.
+    floor_links: Links,
+}
+
+impl Field {
+    fn new(mut rig: Rig, nginx: Option<&PathBuf>) -> Result<Self> {
+        let mut hopwire = rig.hopwire(DATA, &[])?;
+        rig::warm(&mut hopwire)?;
+        rig.results.driver = machine::driver_of(hopwire.pid())?.into();
+        let empty_mib = hopwire.resident_mib()?;
+        eprintln!("seeding {} links", number(rig.options.links as f64));
+        let mut seeded = hopwire.api.seed(rig.options.links, 1)?;
+        nginx::drop_case_twins(&mut seeded);
+        let links_to = |target: Option<&str>| -> Links {
+            let link = |link: &Seeded| Link::new(&link.code, target.or(Some(&link.url)));
+            seeded.iter().map(link).collect()
+        };
+        let peers = nginx.map(|program| {
+            let bytes: usize = seeded.iter().map(|link| link.url.len()).sum();
+            let target = format!("{:x<1$}", "https://example.com/", bytes / seeded.len());
+            anyhow::Ok(Peers {
+                nginx: nginx::start(&rig, program, &seeded)?,
+                floor: rig.floor(&target)?,
+                floor_links: links_to(Some(&target)),
+            })
+        });
+        let (peers, links) = (peers.transpose()?, links_to(None));
+        let step = seeded.len().div_ceil(rig.options.rounds);
+        let mut field = Self {
+            hopwire,
+            peers,
+            links,
+            probes: seeded.into_iter().skip(step / 2).step_by(step).collect(),
+            empty_mib,
+            rig,
+        };
+        field.restart(&[])?;
+        Ok(field)
+    }
+
+    fn restart(&mut self, arguments: &[&str]) -> Result<()> {
+        self.hopwire.stop()?;
+        self.hopwire = self.rig.hopwire(DATA, arguments)?;
+        rig::warm(&mut self.hopwire)
+    }
+
+    fn measure(&mut self, row: Row, name: &str) -> Result<Vec<Figure>> {
+        self.hopwire.thaw()?;
+        match row {
+            Row::Memory => self.memory(),
+            Row::Start => self.start(),
+            Row::Zipf => self.redirects(name, Keys::Zipf, 1, 1.3, Some(0.92)),
+            Row::Even => self.redirects(name, Keys::Even, 1, 1.3, Some(0.92)),
+            Row::Pipelined => self.redirects(name, Keys::Zipf, 16, 7.0, None),
+            Row::Unknown => self.unknown(name),
+            Row::Epoll => {
+                self.restart(&["--io-driver", "epoll"])?;
+                let figures = self.redirects(name, Keys::Zipf, 1, 1.15, None)?;
+                self.restart(&[])?;
+                Ok(figures)
+            }
+            Row::Create => self.creates(name),
+            Row::Batch => self.batches(name),
+        }
+    }
+
+    fn entrant(&self, traffic: Traffic) -> Entrant<'_> {
+        Entrant::new(&self.rig, &self.hopwire, traffic)
+    }
+
+    fn memory(&self) -> Result<Vec<Figure>> {
+        let full_mib = self.hopwire.resident_mib()?;
+        let cached = self.hopwire.api.metrics()?.sum("hopwire_cache_links")?;
+        let mut figures = vec![
+            Figure::new("memory: empty", "MiB", [self.empty_mib]).at_most(25.0),
+            Figure::new("memory: after warm-up", "MiB", [full_mib]).at_most(170.0),
+            Figure::new("memory: links cached", "", [cached])
+                .at_least(self.rig.options.links as f64),
+        ];
+        if let Some(peers) = &self.peers {
+            figures.push(Figure::new(
+                "memory: nginx",
+                "MiB",
+                [peers.nginx.resident_mib()?],
+            ));
+        }
+        Ok(figures)
+    }
+
+    fn start(&mut self) -> Result<Vec<Figure>> {
+        let mut first_answers = Vec::new();
+        for Seeded { code, url } in &self.probes {
+            self.hopwire.stop()?;
+            self.hopwire = self.rig.hopwire(DATA, &[])?;
+            self.hopwire
+                .wait_until("redirect", Duration::from_millis(1), |api| {
+                    let answer = api.request("HEAD", &format!("/{code}"), None)?;
+                    match answer.status {
+                        302 if answer.location.as_ref() == Some(url) => Ok(true),
+                        503 => Ok(false),
+                        status => {
+                            bail!("just after its start, Hopwire answered wrongly ({status})")
+                        }
+                    }
+                })?;
+            first_answers.push(self.hopwire.started.elapsed().as_secs_f64() * 1e3);
+        }
+        rig::warm(&mut self.hopwire)?;
+        let warm = self.hopwire.started.elapsed().as_secs_f64() * 1e3;
+        Ok(vec![
+            Figure::new("start: first right answer", "ms", first_answers).at_most(500.0),
+            Figure::new("start: warm-up done", "ms", [warm]),
+        ])
+    }
+
+    fn redirects(
+        &self,
+        row: &str,
+        keys: Keys,
+        pipeline: usize,
+        times_nginx: f64,
+        of_floor: Option<f64>,
+    ) -> Result<Vec<Figure>> {
+        let peers = self.peers.as_ref().expect("they were started for this row");
+        let entrants = [
+            (&self.hopwire, &self.links),
+            (&peers.nginx, &self.links),
+            (&peers.floor, &peers.floor_links),
+        ];
+        let [hopwire, nginx, floor] = self.rig.take_turns(entrants.map(|(server, links)| {
+            let mut entrant = Entrant::new(&self.rig, server, Traffic::visits(links, keys));
+            entrant.load.pipeline = pipeline;
+            entrant
+        }))?;
+        let mut figures = hopwire.ours(row).to_vec();
+        for peer in [&nginx, &floor] {
+            figures.extend([peer.rate(row), peer.cost(row)]);
+        }
+        figures.extend(against(row, &hopwire, &nginx, Some(times_nginx)));
+        figures.extend(against(row, &hopwire, &floor, of_floor));
+        Ok(figures)
+    }
+
+    fn unknown(&self, row: &str) -> Result<Vec<Figure>> {
+        let guesses = || self.entrant(Traffic::of(Kind::Unknown));
+        let lookups = || {
+            self.hopwire
+                .api
+                .metrics()?
+                .sum("hopwire_store_lookups_total")
+        };
+        let before = lookups()?;
+        let asked = guesses().turn(self.rig.options.duration.0)?.tally.right as f64;
+        let share = 100.0 * (lookups()? - before) / asked;
+        let visits = self.entrant(Traffic::visits(&self.links, Keys::Zipf));
+        let [unknown, redirects] = self
+            .rig
+            .take_turns([guesses(), visits.named("redirects")])?;
+        let mut figures = unknown.ours(row).to_vec();
+        figures.extend(against(row, &unknown, &redirects, Some(1.0)));
+        figures.push(Figure::new("unknown: reach the store", "%", [share]).at_most(1.0));
+        Ok(figures)
+    }
+
+    fn creates(&self, row: &str) -> Result<Vec<Figure>> {
+        let creates = self.entrant(Traffic::of(Kind::Create)).connections(256);
+        let visits = self.entrant(Traffic::visits(&self.links, Keys::Zipf));
+        let [creates, redirects] = self.rig.take_turns([creates, visits.named("redirects")])?;
+        let mut figures = creates.ours(row).to_vec();
+        figures.push(creates.rate_against(row, &redirects).at_least(1.0 / 3.0));
+        Ok(figures)
+    }
+
+    fn batches(&self, row: &str) -> Result<Vec<Figure>> {
+        let traffic = Traffic::of(Kind::Batch);
+        let size = traffic.batch_size as f64;
+        let [batches] = self
+            .rig
+            .take_turns([self.entrant(traffic).connections(8)])?;
+        let links = batches.rates().map(|rate| rate * size);
+        let links = Figure::new("batch: links", "/s", links).note(batches.rate(row).note);
+        Ok(vec![links.at_least(250_000.0)])
+    }
+}
+
+/// The ratio by rate and by CPU, both held to the target.
+fn against(row: &str, ours: &Turns, peer: &Turns, target: Option<f64>) -> [Figure; 2] {
+    let ratios = [ours.rate_against(row, peer), ours.cost_against(row, peer)];
+    ratios.map(|ratio| match target {
+        Some(target) => ratio.at_least(target),
+        None => ratio,
+    })
+}

@@ -1,0 +1,132 @@
+//! A server that a benchmark started, and that ends with it.
+
+use std::fs::{self, File};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+
+use crate::api::Api;
+use crate::{interrupt, machine};
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub struct Server {
+    pub name: String,
+    pub api: Api,
+    pub started: Instant,
+    child: Child,
+    log: PathBuf,
+}
+
+impl Server {
+    /// Starts the command on `cores`, and returns once it takes connections.
+    pub fn start(
+        name: &str,
+        mut command: Command,
+        api: Api,
+        cores: &[usize],
+        log: PathBuf,
+    ) -> Result<Self> {
+        let output = File::create(&log)?;
+        command.stdin(Stdio::null());
+        command.stdout(output.try_clone()?).stderr(output);
+        let cores = cores.to_vec();
+        // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+        unsafe {
+            command.pre_exec(move || {
+                set_parent_process_death_signal(Some(Signal::KILL))?;
+                machine::pin(&cores)
+            });
+        }
+        let started = Instant::now();
+        let child = command.spawn().with_context(|| {
+            format!("cannot start {name} as {}", command.get_program().display())
+        })?;
+        let mut server = Self {
+            name: name.into(),
+            api,
+            started,
+            child,
+            log,
+        };
+        let listening = |api: &Api| Ok(TcpStream::connect(api.address).is_ok());
+        server.wait_until("listen", Duration::from_millis(1), listening)?;
+        Ok(server)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Asks every `pause` until the answer is yes. `goal` completes "the server did not …".
+    pub fn wait_until(
+        &mut self,
+        goal: &str,
+        pause: Duration,
+        mut reached: impl FnMut(&Api) -> Result<bool>,
+    ) -> Result<()> {
+        let (name, began) = (&self.name, Instant::now());
+        loop {
+            interrupt::check()?;
+            if let Some(status) = self.child.try_wait()? {
+                let log = fs::read_to_string(&self.log).unwrap_or_default();
+                bail!(
+                    "{name} ended ({status}) and did not {goal}:\n{}",
+                    log.trim()
+                );
+            }
+            if reached(&self.api)? {
+                return Ok(());
+            }
+            let late = began.elapsed() > PATIENCE;
+            ensure!(!late, "{name} did not {goal} within {PATIENCE:?}");
+            thread::sleep(pause);
+        }
+    }
+
+    /// A frozen server takes no CPU from its peer, and does its put-off work in its own turn.
+    pub fn freeze(&self) -> Result<()> {
+        self.signal(Signal::STOP)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        self.signal(Signal::CONT)
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// Stops it cleanly, where dropping it would kill it.
+    pub fn stop(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)?;
+        self.thaw()?;
+        let began = Instant::now();
+        while self.child.try_wait()?.is_none() {
+            ensure!(began.elapsed() < PATIENCE, "{} did not stop", self.name);
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        Ok(machine::resident_bytes(self.pid())? / machine::MIB)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}

@@ -1,0 +1,137 @@
+//! What every benchmark stands on: its options, its cores, its scratch folder and its results.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rand::distr::{Alphanumeric, SampleString};
+use serde::Serialize;
+use tempfile::TempDir;
+
+use super::process::{Server, free_address};
+use crate::api::Api;
+use crate::figure::{self, Figure};
+use crate::machine;
+use crate::options::{self, Span};
+use crate::results::{Output, Results};
+
+pub const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Clone, clap::Args, Serialize)]
+pub struct RigOptions {
+    /// Links to seed
+    #[arg(long, default_value = "1000000", value_parser = options::count)]
+    pub links: usize,
+    /// Turns that each server takes; a figure is their median
+    #[arg(long, default_value = "5", value_parser = options::count)]
+    pub rounds: usize,
+    /// Length of one turn
+    #[arg(long, default_value = "2s", value_parser = Span::positive)]
+    pub duration: Span,
+    /// The server's binary [default: hopwire, beside this program]
+    #[arg(long, value_name = "PATH")]
+    #[serde(skip)]
+    pub hopwire: Option<PathBuf>,
+    /// An argument for the server, such as --server-arg=--cache-size=1GiB; may be repeated
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub server_arg: Vec<String>,
+    /// Where scratch data goes. It must be on a real disk, or commits cost nothing
+    #[arg(long, value_name = "DIR", default_value = "/var/tmp")]
+    #[serde(skip)]
+    pub scratch: PathBuf,
+    /// Exit with 1 if a target is missed
+    #[arg(long)]
+    #[serde(skip)]
+    pub strict: bool,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub output: Output,
+}
+
+pub struct Rig {
+    pub options: RigOptions,
+    pub results: Results,
+    server_core: usize,
+    hopwire: PathBuf,
+    key: String,
+    scratch: TempDir,
+}
+
+impl Rig {
+    /// Takes the last core for the generator, and leaves the first to the servers.
+    pub fn new(options: &RigOptions, results: Results) -> Result<Self> {
+        let hopwire = match &options.hopwire {
+            Some(path) => path.clone(),
+            None => env::current_exe()?.with_file_name("hopwire"),
+        };
+        ensure!(
+            hopwire.is_file(),
+            "there is no server at {}: run `cargo build --release`, or give --hopwire",
+            hopwire.display()
+        );
+        let cores = machine::cores()?;
+        ensure!(cores.len() >= 2, "a benchmark needs two cores");
+        machine::pin(&cores[cores.len() - 1..])?;
+        let scratch = TempDir::with_prefix_in("hopwire-bench-", &options.scratch)
+            .context("cannot make a scratch folder; give --scratch")?;
+        Ok(Self {
+            options: options.clone(),
+            results,
+            server_core: cores[0],
+            hopwire,
+            key: Alphanumeric.sample_string(&mut rand::rng(), 32),
+            scratch,
+        })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    pub fn start(&self, name: &str, command: Command, api: Api) -> Result<Server> {
+        let log = self.path(&format!("{}.log", api.address.port()));
+        Server::start(name, command, api, &[self.server_core], log)
+    }
+
+    /// Starts Hopwire on the data folder of that name, with default settings but for `arguments`.
+    pub fn hopwire(&self, folder: &str, arguments: &[&str]) -> Result<Server> {
+        let address = free_address()?;
+        let mut command = Command::new(&self.hopwire);
+        // A setting left in the shell could point the benchmark at a real database.
+        for (name, _) in env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"HOPWIRE_") {
+                command.env_remove(name);
+            }
+        }
+        command.env("HOPWIRE_ADMIN_KEY", &self.key);
+        command.args(["serve", "--listen", &address.to_string(), "--data-dir"]);
+        command.arg(self.path(folder));
+        command.args(arguments).args(&self.options.server_arg);
+        self.start("Hopwire", command, Api::at(address, Some(&self.key)))
+    }
+
+    pub fn floor(&self, location: &str) -> Result<Server> {
+        let address = free_address()?;
+        let mut command = Command::new(env::current_exe()?);
+        command.args(["floor", "--listen", &address.to_string()]);
+        command.args(["--location", location]);
+        self.start("floor", command, Api::at(address, None))
+    }
+
+    pub fn finish(&self) -> Result<ExitCode> {
+        let figures = &self.results.figures;
+        let table = figure::table(&figure::COLUMNS, 1..4, figures.iter().map(Figure::cells));
+        self.options.output.emit(&self.results, &table)?;
+        let missed = figures.iter().any(|figure| figure.met() == Some(false));
+        Ok(u8::from(missed && self.options.strict).into())
+    }
+}
+
+/// Waits until Hopwire has filled its cache.
+pub fn warm(server: &mut Server) -> Result<()> {
+    server.wait_until("warm up", POLL, |api| {
+        Ok(api.metrics()?.sum("hopwire_warm")? == 1.0)
+    })
+}

@@ -1,0 +1,310 @@
+//! One thread's share of a run: when to send, on which connection, and what came of it.
+//! Times are nanoseconds since the run began.
+
+use std::collections::VecDeque;
+use std::io;
+use std::mem;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::reply::{self, MAX_REPLY_BYTES};
+use super::tally::{Fault, PARTS, Tally};
+use super::wire::{self, Event, Wire};
+use super::{Load, Progress};
+use crate::traffic::{Expected, Stream};
+use crate::{interrupt, machine};
+
+/// How often timeouts and Ctrl-C are looked at, and failed connections tried again.
+const TICK: u64 = 20_000_000;
+
+pub struct Lane<'a> {
+    load: &'a Load,
+    stream: Stream<'a>,
+    progress: &'a Progress,
+    connections: Vec<Connection>,
+    /// Connections with nothing under way, longest idle first.
+    idle: VecDeque<usize>,
+    /// Connections that wait for the next tick, so that a dead server is not hammered.
+    resting: Vec<usize>,
+    to_close: Vec<usize>,
+    began: Instant,
+    /// Requests due in `from..until` are measured.
+    from: u64,
+    until: u64,
+    /// The lane's place among all lanes, which take the due times in turn.
+    index: usize,
+    issued: u64,
+    under_way: usize,
+    last_answer: u64,
+    unreported: (u64, u64),
+    tally: Tally,
+}
+
+struct Connection {
+    target: usize,
+    address: SocketAddr,
+    open: bool,
+    /// Since when it could have taken a request.
+    idle_since: u64,
+    under_way: VecDeque<(u64, Expected)>,
+    /// The start of a reply whose rest has not arrived.
+    partial: Vec<u8>,
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(load: &'a Load, index: usize, stream: Stream<'a>, progress: &'a Progress) -> Self {
+        let share = |lane: usize| load.connections * lane / load.threads;
+        let connections: Vec<_> = (share(index)..share(index + 1))
+            .map(|number| number % load.servers.len())
+            .map(|target| Connection {
+                target,
+                address: load.servers[target].address,
+                open: false,
+                idle_since: 0,
+                under_way: VecDeque::with_capacity(load.pipeline),
+                partial: Vec::new(),
+            })
+            .collect();
+        Self {
+            load,
+            stream,
+            progress,
+            idle: (0..connections.len()).collect(),
+            connections,
+            resting: Vec::new(),
+            to_close: Vec::new(),
+            began: Instant::now(),
+            from: nanos(load.warm_up),
+            until: nanos(load.warm_up + load.duration),
+            index,
+            issued: 0,
+            under_way: 0,
+            last_answer: 0,
+            unreported: (0, 0),
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn connections(&self) -> usize {
+        self.connections.len()
+    }
+
+    /// Returns the tally, and the hashes of the codes that were acquired.
+    pub fn drive(mut self, mut wire: impl Wire) -> io::Result<(Tally, Vec<u64>)> {
+        if self.load.keep_alive {
+            for number in 0..self.connections.len() {
+                self.open(&mut wire, number)?;
+            }
+        }
+        self.began = Instant::now();
+        let (mut next_tick, mut cpu_before, mut out) = (0, None, Vec::new());
+        loop {
+            let now = self.now();
+            if now >= self.from {
+                cpu_before.get_or_insert_with(machine::thread_cpu);
+            }
+            if now >= next_tick {
+                self.tick(now);
+                next_tick = now + TICK;
+            }
+            self.to_close.drain(..).for_each(|n| wire.close(n));
+            self.send_due(&mut wire, &mut out, now)?;
+            let wake = match self.next_due(now) {
+                None if self.under_way == 0 => break,
+                Some(due) if !self.idle.is_empty() => due.min(next_tick),
+                _ => next_tick,
+            };
+            let wake = self.began + Duration::from_nanos(wake);
+            wire.poll(wake, |number, event| self.handle(number, event))?;
+        }
+        let elapsed = self.last_answer.max(self.until).saturating_sub(self.from);
+        self.tally.elapsed = Duration::from_nanos(elapsed);
+        if let Some(before) = cpu_before {
+            self.tally.cpu = machine::thread_cpu() - before;
+            self.tally.busy = nanos(self.tally.cpu) as f64 / elapsed.max(1) as f64;
+        }
+        Ok((self.tally, self.stream.into_acquired()))
+    }
+
+    fn now(&self) -> u64 {
+        nanos(self.began.elapsed())
+    }
+
+    /// When the next request is due, unless the run is over.
+    fn next_due(&self, now: u64) -> Option<u64> {
+        let due = self.load.rate.map_or(now, |rate| {
+            let turn = self.issued * self.load.threads as u64 + self.index as u64;
+            (turn as f64 * 1e9 / rate) as u64
+        });
+        (due < self.until).then_some(due)
+    }
+
+    /// Writes the next request, or ends the run if the traffic has none left.
+    fn issue(&mut self, target: usize, out: &mut Vec<u8>, due: u64) -> Option<Expected> {
+        let expected = self.stream.write(target, out);
+        match expected {
+            Some(_) => self.issued += 1,
+            None => self.until = due,
+        }
+        expected
+    }
+
+    fn open(&mut self, wire: &mut impl Wire, number: usize) -> io::Result<()> {
+        wire.open(number, wire::connect(self.connections[number].address)?)?;
+        self.connections[number].open = true;
+        Ok(())
+    }
+
+    fn send_due(&mut self, wire: &mut impl Wire, out: &mut Vec<u8>, now: u64) -> io::Result<()> {
+        while let Some(&number) = self.idle.front() {
+            while self.connections[number].under_way.len() < self.load.pipeline
+                && let Some(due) = self.next_due(now).filter(|&due| due <= now)
+                && let Some(expected) = self.issue(self.connections[number].target, out, due)
+            {
+                let connection = &mut self.connections[number];
+                connection.under_way.push_back((due, expected));
+                self.under_way += 1;
+                if self.load.rate.is_some() && due >= self.from {
+                    let lag = now.saturating_sub(due.max(connection.idle_since));
+                    self.tally.send_lag.record(lag);
+                }
+            }
+            if out.is_empty() {
+                break;
+            }
+            self.idle.pop_front();
+            if !self.connections[number].open
+                && let Err(error) = self.open(wire, number)
+            {
+                out.clear();
+                self.abandon(number, Fault::Socket(error.kind()), now);
+                continue;
+            }
+            wire.send(number, out)?;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, number: usize, event: Event<'_>) {
+        if !self.connections[number].open {
+            return;
+        }
+        let now = self.now();
+        match event {
+            Event::Ended(error) => {
+                let fault = error.map_or(Fault::Closed, |error| Fault::Socket(error.kind()));
+                self.abandon(number, fault, now);
+            }
+            Event::Received(bytes) => {
+                let mut partial = mem::take(&mut self.connections[number].partial);
+                if partial.is_empty() {
+                    let used = self.read_replies(number, bytes, now);
+                    partial.extend_from_slice(&bytes[used..]);
+                } else {
+                    partial.extend_from_slice(bytes);
+                    let used = self.read_replies(number, &partial, now);
+                    partial.drain(..used);
+                }
+                self.connections[number].partial = partial;
+            }
+        }
+    }
+
+    /// Returns how many of the bytes are dealt with.
+    fn read_replies(&mut self, number: usize, bytes: &[u8], now: u64) -> usize {
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            let asked = self.connections[number].under_way.front().copied();
+            let (reply, length, (due, expected)) = match (reply::parse(rest), asked) {
+                (Ok(Some((reply, length))), Some(asked)) => (reply, length, asked),
+                (Ok(None), Some(_)) if rest.len() <= MAX_REPLY_BYTES => break,
+                _ => {
+                    self.abandon(number, Fault::Malformed, now);
+                    return bytes.len();
+                }
+            };
+            rest = &rest[length..];
+            let verdict = self.stream.check(expected, &reply);
+            self.record(due, expected, verdict, now);
+            self.under_way -= 1;
+            let connection = &mut self.connections[number];
+            connection.under_way.pop_front();
+            if connection.under_way.is_empty() {
+                connection.idle_since = now;
+                self.idle.push_back(number);
+            }
+            if reply.last || !self.load.keep_alive {
+                self.abandon(number, Fault::Closed, now);
+                return bytes.len();
+            }
+        }
+        bytes.len() - rest.len()
+    }
+
+    /// Closes a connection, and fails whatever was under way on it.
+    fn abandon(&mut self, number: usize, fault: Fault, now: u64) {
+        let connection = &mut self.connections[number];
+        connection.partial.clear();
+        if mem::take(&mut connection.open) {
+            self.to_close.push(number);
+        }
+        if !connection.under_way.is_empty() {
+            self.resting.push(number);
+        }
+        while let Some((due, expected)) = self.connections[number].under_way.pop_front() {
+            self.under_way -= 1;
+            self.record(due, expected, Err(fault), now);
+        }
+    }
+
+    fn record(&mut self, due: u64, expected: Expected, verdict: Result<(), Fault>, now: u64) {
+        self.unreported.0 += 1;
+        self.unreported.1 += u64::from(verdict.is_err());
+        if due < self.from {
+            return;
+        }
+        let part = (due - self.from) / nanos(self.load.duration).div_ceil(PARTS as u64);
+        self.tally.by_part[part as usize].record(now - due);
+        self.tally.by_kind[expected.kind as usize].record(now - due);
+        match verdict {
+            Ok(()) => {
+                self.tally.right += 1;
+                self.last_answer = now;
+            }
+            Err(fault) => self.tally.count_faults(fault, 1),
+        }
+    }
+
+    fn tick(&mut self, now: u64) {
+        if interrupt::requested() {
+            self.until = self.until.min(now);
+        }
+        for number in self.resting.drain(..) {
+            self.connections[number].idle_since = now;
+            self.idle.push_back(number);
+        }
+        let timeout = nanos(self.load.timeout);
+        for number in 0..self.connections.len() {
+            let oldest = self.connections[number].under_way.front();
+            if oldest.is_some_and(|(due, _)| due + timeout <= now) {
+                self.abandon(number, Fault::Timeout, now);
+            }
+        }
+        // A request that found no free connection in all that time has timed out too.
+        let mut unsent = Vec::new();
+        while let Some(due) = self.next_due(now).filter(|due| due + timeout <= now)
+            && let Some(expected) = self.issue(0, &mut unsent, due)
+        {
+            unsent.clear();
+            self.record(due, expected, Err(Fault::Timeout), now);
+        }
+        let (answers, errors) = mem::take(&mut self.unreported);
+        self.progress.answers.fetch_add(answers, Relaxed);
+        self.progress.errors.fetch_add(errors, Relaxed);
+    }
+}
+
+fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos() as u64
+}

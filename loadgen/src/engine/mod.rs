@@ -1,0 +1,125 @@
+//! The client engine behind every command.
+//!
+//! ```text
+//! thread 0: Stream ─ requests ─► Lane ─► Wire (io_uring or epoll) ─► its connections
+//! thread 1: …        ◄─ checks ──┘ └─► Tally ─► summed at the end
+//! ```
+
+mod epoll;
+mod lane;
+pub mod reply;
+mod tally;
+mod uring;
+mod wire;
+
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use self::epoll::Epoll;
+use self::lane::Lane;
+pub use self::tally::{FULL_CORE, Fault, Latencies, PARTS, Tally};
+use self::uring::Uring;
+use crate::api::Api;
+use crate::traffic::Traffic;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Driver {
+    Auto,
+    Uring,
+    Epoll,
+}
+
+/// How hard to send, and where.
+#[derive(Clone, Debug)]
+pub struct Load {
+    pub servers: Vec<Api>,
+    pub connections: usize,
+    pub threads: usize,
+    /// Requests a second, whatever the server does. Without it the loop is closed: each
+    /// connection sends again as soon as it is answered.
+    pub rate: Option<f64>,
+    /// Requests that a connection sends at once.
+    pub pipeline: usize,
+    pub keep_alive: bool,
+    pub warm_up: Duration,
+    pub duration: Duration,
+    /// Counted from when a request was due.
+    pub timeout: Duration,
+    pub driver: Driver,
+}
+
+/// Running totals, warm-up included, for whoever shows progress.
+#[derive(Default)]
+pub struct Progress {
+    pub answers: AtomicU64,
+    pub errors: AtomicU64,
+}
+
+impl Load {
+    /// A closed loop from one thread, with no warm-up.
+    pub fn closed(server: &Api, connections: usize, duration: Duration) -> Self {
+        Self {
+            servers: vec![server.clone()],
+            connections,
+            threads: 1,
+            rate: None,
+            pipeline: 1,
+            keep_alive: true,
+            warm_up: Duration::ZERO,
+            duration,
+            timeout: Duration::from_secs(10),
+            driver: Driver::Auto,
+        }
+    }
+
+    pub fn run(&self, traffic: &Traffic, progress: &Progress) -> Result<Tally> {
+        let lanes: io::Result<Vec<_>> = thread::scope(|scope| {
+            let threads: Vec<_> = (0..self.threads)
+                .map(|index| scope.spawn(move || self.run_lane(index, traffic, progress)))
+                .collect();
+            let ended = threads.into_iter().map(|thread| thread.join());
+            ended.map(|lane| lane.expect("a lane panicked")).collect()
+        });
+        let lanes = lanes.with_context(|| {
+            let count = self.connections;
+            format!("cannot drive {count} connections (see `ulimit -n` and --io-driver)")
+        })?;
+        let (mut total, mut codes) = (Tally::default(), Vec::new());
+        for (tally, acquired) in lanes {
+            total.add(&tally);
+            codes.extend(acquired);
+        }
+        codes.sort_unstable();
+        let repeats = codes.windows(2).filter(|pair| pair[0] == pair[1]).count();
+        if repeats > 0 {
+            total.count_faults(Fault::RepeatedCode, repeats as u64);
+        }
+        Ok(total)
+    }
+
+    fn run_lane(
+        &self,
+        index: usize,
+        traffic: &Traffic,
+        progress: &Progress,
+    ) -> io::Result<(Tally, Vec<u64>)> {
+        let lane = Lane::new(self, index, traffic.stream(self, index), progress);
+        let connections = lane.connections();
+        let ring = match self.driver {
+            Driver::Auto => Uring::new(connections).ok(),
+            Driver::Uring => Some(Uring::new(connections)?),
+            Driver::Epoll => None,
+        };
+        let (driver, (tally, acquired)) = match ring {
+            Some(ring) => ("io_uring", lane.drive(ring)?),
+            None => ("epoll", lane.drive(Epoll::new(connections)?)?),
+        };
+        Ok((Tally { driver, ..tally }, acquired))
+    }
+}

@@ -1,0 +1,155 @@
+//! What a run counted and timed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+use crate::traffic::Kind;
+
+/// A run is also tallied in this many equal parts, whose spread is its noise.
+pub const PARTS: usize = 8;
+/// A thread that is busy for this share of a run cannot have sent more.
+pub const FULL_CORE: f64 = 0.95;
+
+/// Why a request counts as an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Status(u16),
+    WrongLocation,
+    WrongBody,
+    RepeatedCode,
+    Malformed,
+    Timeout,
+    Closed,
+    Socket(ErrorKind),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status(status) => write!(f, "status {status}"),
+            Self::WrongLocation => f.write_str("wrong Location"),
+            Self::WrongBody => f.write_str("wrong body"),
+            Self::RepeatedCode => f.write_str("code handed out twice"),
+            Self::Malformed => f.write_str("malformed reply"),
+            Self::Timeout => f.write_str("timeout"),
+            Self::Closed => f.write_str("closed without a reply"),
+            Self::Socket(kind) => kind.fmt(f),
+        }
+    }
+}
+
+/// Latencies in nanoseconds, exact to 1%. In JSON it is a list of `[nanoseconds, count]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<(u64, u64)>", into = "Vec<(u64, u64)>")]
+pub struct Latencies(Histogram<u64>);
+
+impl Default for Latencies {
+    fn default() -> Self {
+        const HOUR: u64 = 3_600_000_000_000;
+        Self(Histogram::new_with_max(HOUR, 2).expect("the bounds are valid"))
+    }
+}
+
+impl Latencies {
+    pub fn record(&mut self, nanoseconds: u64) {
+        self.0.saturating_record(nanoseconds);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.0.add(&other.0).expect("all have the same bounds");
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    /// The latency at a percentile from 0 to 100, in microseconds.
+    pub fn micros(&self, percentile: f64) -> f64 {
+        self.0.value_at_percentile(percentile) as f64 / 1e3
+    }
+}
+
+impl From<Vec<(u64, u64)>> for Latencies {
+    fn from(counts: Vec<(u64, u64)>) -> Self {
+        let mut latencies = Self::default();
+        for (nanoseconds, count) in counts {
+            latencies.0.saturating_record_n(nanoseconds, count);
+        }
+        latencies
+    }
+}
+
+impl From<Latencies> for Vec<(u64, u64)> {
+    fn from(latencies: Latencies) -> Self {
+        let recorded = latencies.0.iter_recorded();
+        recorded
+            .map(|at| (at.value_iterated_to(), at.count_at_value()))
+            .collect()
+    }
+}
+
+/// The requests that fell due after the warm-up. Failed ones have a latency too.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// From the end of the warm-up to the last answer, and no less than the run was to last.
+    pub elapsed: Duration,
+    pub right: u64,
+    pub faults: BTreeMap<Fault, u64>,
+    pub by_kind: [Latencies; Kind::ALL.len()],
+    /// By when a request was due.
+    pub by_part: [Latencies; PARTS],
+    /// How long due requests waited for the generator itself, with a connection free.
+    pub send_lag: Latencies,
+    /// The generator's own CPU time, and its busiest thread's share of a core.
+    pub cpu: Duration,
+    pub busy: f64,
+    pub driver: &'static str,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        self.elapsed = self.elapsed.max(other.elapsed);
+        self.right += other.right;
+        for (&fault, &count) in &other.faults {
+            self.count_faults(fault, count);
+        }
+        let ours = self.by_kind.iter_mut().chain(&mut self.by_part);
+        ours.zip(other.by_kind.iter().chain(&other.by_part))
+            .for_each(|(ours, theirs)| ours.add(theirs));
+        self.send_lag.add(&other.send_lag);
+        self.cpu += other.cpu;
+        self.busy = self.busy.max(other.busy);
+        self.driver = other.driver;
+    }
+
+    pub fn count_faults(&mut self, fault: Fault, count: u64) {
+        *self.faults.entry(fault).or_default() += count;
+    }
+
+    pub fn errors(&self) -> u64 {
+        self.faults.values().sum()
+    }
+
+    /// Right answers a second.
+    pub fn rate(&self) -> f64 {
+        self.right as f64 / self.elapsed.as_secs_f64().max(1e-9)
+    }
+
+    pub fn latencies(&self) -> Latencies {
+        let mut all = Latencies::default();
+        self.by_kind.iter().for_each(|kind| all.add(kind));
+        all
+    }
+
+    /// Such as "3 × status 503, 1 × timeout".
+    pub fn describe_faults(&self) -> String {
+        let each = self.faults.iter();
+        let each = each.map(|(fault, count)| format!("{count} × {fault}"));
+        each.collect::<Vec<_>>().join(", ")
+    }
+}

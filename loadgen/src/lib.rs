@@ -1,0 +1,11 @@
+//! Hopwire's load generator, capacity planner and benchmark reports.
+
+pub mod api;
+pub mod bench;
+pub mod engine;
+pub mod figure;
+pub mod interrupt;
+pub mod machine;
+pub mod options;
+pub mod results;
+pub mod traffic;

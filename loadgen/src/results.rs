@@ -1,0 +1,111 @@
+//! The JSON that every command writes and `report` reads.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::engine::Latencies;
+use crate::figure::Figure;
+use crate::machine::Hardware;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Results {
+    pub title: String,
+    pub date: String,
+    /// Of the working directory's repository, if there is one.
+    pub commit: Option<String>,
+    pub hardware: Hardware,
+    pub driver: String,
+    pub settings: Value,
+    pub figures: Vec<Figure>,
+    /// Latency in microseconds against percentile.
+    pub percentiles: Vec<Curve>,
+    /// Latency in microseconds against requests a second.
+    pub rates: Vec<Curve>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Curve {
+    /// Curves with the same plot are drawn together.
+    pub plot: String,
+    pub name: String,
+    pub points: Vec<(f64, f64)>,
+}
+
+impl Curve {
+    /// Four points for each further nine, as far as there are requests to tell them apart.
+    pub fn of_percentiles(plot: &str, name: &str, latencies: &Latencies) -> Self {
+        let steps = (latencies.count().max(1) as f64).log10().min(5.0) * 4.0;
+        let percentiles = (0..=steps as i32).map(|step| {
+            let percentile = 100.0 - 100.0 / 10f64.powf(f64::from(step) / 4.0);
+            (percentile * 1e5).round() / 1e5
+        });
+        Self {
+            plot: plot.into(),
+            name: name.into(),
+            points: percentiles.map(|p| (p, latencies.micros(p))).collect(),
+        }
+    }
+}
+
+impl Results {
+    pub fn new(title: &str, settings: &impl Serialize) -> Self {
+        Self {
+            title: title.into(),
+            date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            commit: commit(),
+            hardware: Hardware::detect(),
+            driver: String::new(),
+            settings: serde_json::to_value(settings).expect("settings are plain data"),
+            figures: Vec::new(),
+            percentiles: Vec::new(),
+            rates: Vec::new(),
+        }
+    }
+}
+
+fn commit() -> Option<String> {
+    let mut git = Command::new("git");
+    let output = git
+        .args(["describe", "--always", "--dirty"])
+        .output()
+        .ok()?;
+    let commit = String::from_utf8(output.stdout).ok()?;
+    output.status.success().then(|| commit.trim().to_owned())
+}
+
+/// Where a command's results go.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Output {
+    /// Print one JSON object instead of the table
+    #[arg(long)]
+    pub json: bool,
+    /// Also write the JSON to this file
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<std::path::PathBuf>,
+}
+
+impl Output {
+    pub fn emit(&self, results: &impl Serialize, readable: &str) -> Result<()> {
+        let text = match self.json {
+            true => &serde_json::to_string(results)?,
+            false => readable,
+        };
+        println!("{text}");
+        match &self.out {
+            Some(path) => write(path, &(serde_json::to_string_pretty(results)? + "\n")),
+            None => Ok(()),
+        }
+    }
+}
+
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| fs::write(path, text))
+        .with_context(|| format!("cannot write {}", path.display()))
+}

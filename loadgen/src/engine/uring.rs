@@ -29,6 +29,8 @@ pub struct Uring {
     vacant: Vec<usize>,
     place_of: Vec<usize>,
     completions: Vec<cqueue::Entry>,
+    /// Sends that are sure to complete as they are submitted, and so are not worth waking for.
+    instant_sends: usize,
 }
 
 struct Peer {
@@ -36,6 +38,8 @@ struct Peer {
     /// `None` once closed.
     connection: Option<usize>,
     receiving: bool,
+    /// The last request got an answer, so the socket is connected and has room for more.
+    answered: bool,
     /// Lent to the kernel while it is not empty.
     sending: Vec<u8>,
     waiting: Vec<u8>,
@@ -64,6 +68,7 @@ impl Uring {
             vacant: Vec::new(),
             place_of: vec![0; connections],
             completions: Vec::new(),
+            instant_sends: 0,
         })
     }
 
@@ -130,6 +135,7 @@ impl Uring {
             if let Some(id) = cqueue::buffer_select(done.flags()) {
                 report(Event::Received(self.buffers.get(id, result.max(0))));
                 self.buffers.give_back(id);
+                self.peer(place).answered = true;
             }
             if cqueue::more(done.flags()) {
                 return Ok(());
@@ -156,6 +162,7 @@ impl Wire for Uring {
             socket,
             connection: Some(connection),
             receiving: false,
+            answered: false,
             sending: Vec::new(),
             waiting: Vec::new(),
         });
@@ -180,13 +187,15 @@ impl Wire for Uring {
             return Ok(());
         }
         mem::swap(&mut peer.sending, bytes);
+        self.instant_sends += usize::from(mem::take(&mut self.peer(place).answered));
         self.flush(place)
     }
 
     fn poll(&mut self, deadline: Instant, mut on: impl FnMut(usize, Event<'_>)) -> io::Result<()> {
         let timeout = Timespec::from(deadline.saturating_duration_since(Instant::now()));
         let arguments = SubmitArgs::new().timespec(&timeout);
-        if let Err(error) = self.ring.submitter().submit_with_args(1, &arguments)
+        let wanted = mem::take(&mut self.instant_sends) + 1;
+        if let Err(error) = self.ring.submitter().submit_with_args(wanted, &arguments)
             && !matches!(
                 error.raw_os_error(),
                 Some(libc::ETIME | libc::EINTR | libc::EBUSY)

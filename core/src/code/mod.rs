@@ -1,0 +1,174 @@
+//! Codes: the part of a short URL after the slash, and the ways to generate them.
+
+mod alphabet;
+mod permutation;
+mod strategy;
+#[cfg(target_arch = "x86_64")]
+mod vector;
+
+use std::fmt;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+use unicode_properties::emoji::{is_tag_character, is_zwj};
+use unicode_properties::{GeneralCategoryGroup, UnicodeEmoji, UnicodeGeneralCategory};
+
+pub use alphabet::{Alphabet, Shape};
+pub use permutation::{Permutation, Secret};
+pub use strategy::{Encoder, Mapping, Strategy};
+
+pub const MAX_CODE_CHARS: usize = 128;
+/// UTF-8 takes at most four bytes a character.
+pub const MAX_CODE_BYTES: usize = 4 * MAX_CODE_CHARS;
+
+/// Names of routes, which would hide a link. `batch` would do so under `/api/v1/links/`.
+const RESERVED: [&str; 6] = ["admin", "api", "batch", "healthz", "metrics", "readyz"];
+
+/// A code in NFC that can be visited, edited and deleted. Up to 24 bytes need no allocation.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Code(CompactString);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum CodeError {
+    #[error("must be 1 to {MAX_CODE_CHARS} characters long")]
+    Length,
+    #[error("cannot contain {0:?}; use letters, digits, emoji and - _ . ~ +")]
+    Character(char),
+    #[error("cannot start with {0:?}, which only modifies the character before it")]
+    LeadingModifier(char),
+    #[error("cannot be `.` or `..`, which browsers remove from a URL")]
+    DotSegment,
+    #[error("`{0}` is the name of a route; choose another")]
+    Reserved(&'static str),
+}
+
+impl Code {
+    /// Checks a code that a user gave.
+    pub fn parse(text: &str) -> Result<Self, CodeError> {
+        // Composing shortens text by at most three to one, so nothing longer can fit.
+        if text.len() > 3 * MAX_CODE_BYTES {
+            return Err(CodeError::Length);
+        }
+        let code: CompactString = if text.is_ascii() {
+            text.into()
+        } else {
+            text.nfc().collect()
+        };
+        if !(1..=MAX_CODE_CHARS).contains(&code.chars().count()) {
+            return Err(CodeError::Length);
+        }
+        if let Some(bad) = code.chars().find(|&c| !is_code_char(c)) {
+            return Err(CodeError::Character(bad));
+        }
+        if let Some(first) = code.chars().next().filter(|&c| is_modifier(c)) {
+            return Err(CodeError::LeadingModifier(first));
+        }
+        if code == "." || code == ".." {
+            return Err(CodeError::DotSegment);
+        }
+        match route_named(&code) {
+            Some(route) => Err(CodeError::Reserved(route)),
+            None => Ok(Self(code)),
+        }
+    }
+
+    /// The code to look for when someone asks for `text`, unless no link could have it.
+    /// It is looser than [`Code::parse`], because a stored code may follow other rules.
+    pub fn wanted(text: &str) -> Option<Self> {
+        is_storable(text).then(|| Self(text.nfc().collect()))
+    }
+
+    /// Wraps text that was generated here, or was checked before it was stored.
+    #[inline]
+    pub fn trusted(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The route that would hide `code`, if any.
+pub fn route_named(code: &str) -> Option<&'static str> {
+    RESERVED.into_iter().find(|&name| name == code)
+}
+
+/// Whether a store could hold `text` as a code. Postgres fails a whole query on one NUL.
+pub(crate) fn is_storable(text: &str) -> bool {
+    (1..=MAX_CODE_BYTES).contains(&text.len()) && !text.bytes().any(|b| b.is_ascii_control())
+}
+
+pub(crate) fn is_code_char(c: char) -> bool {
+    if c.is_ascii() {
+        return c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.' | '~' | '+');
+    }
+    c.is_alphanumeric() || c.is_emoji_char() || is_modifier(c)
+}
+
+/// Vowel signs and accents, and the joiners and selectors inside emoji.
+fn is_modifier(c: char) -> bool {
+    c.general_category_group() == GeneralCategoryGroup::Mark || is_zwj(c) || is_tag_character(c)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_a_code_as_typed() {
+        let longest = "地".repeat(128);
+        for text in [
+            "Spring-Sale",
+            "aB3x",
+            "地图",
+            "हिन्दी",
+            "ไม้",
+            "v1.2_x~y+",
+            "...",
+            "🎉",
+            "👩‍👩‍👧",
+            "❤️",
+            "🇳🇴",
+            "API",
+            &longest,
+        ] {
+            assert_eq!(Code::parse(text).unwrap().as_str(), text);
+        }
+    }
+
+    #[test]
+    fn composes_accents() {
+        assert_eq!(Code::parse("cafe\u{301}").unwrap().as_str(), "caf\u{e9}");
+        assert_eq!(Code::wanted("cafe\u{301}").unwrap().as_str(), "caf\u{e9}");
+    }
+
+    #[test]
+    fn refuses_with_the_cause() {
+        let too_long = "a".repeat(129);
+        for (text, error) in [
+            ("", CodeError::Length),
+            (&too_long, CodeError::Length),
+            ("a?b", CodeError::Character('?')),
+            ("a#", CodeError::Character('#')),
+            ("a/b", CodeError::Character('/')),
+            ("a b", CodeError::Character(' ')),
+            ("a\0", CodeError::Character('\0')),
+            ("a\u{202e}b", CodeError::Character('\u{202e}')),
+            ("\u{200d}", CodeError::LeadingModifier('\u{200d}')),
+            ("..", CodeError::DotSegment),
+            ("api", CodeError::Reserved("api")),
+        ] {
+            assert_eq!(Code::parse(text), Err(error), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Rate limits that are decided in memory, and shared between nodes after the fact.
+//!
+//! Each subject has a debt: the time that its requests have used ahead of the clock (the generic
+//! cell rate algorithm). Debts add up across nodes, which a library's private counters cannot.
+
+use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
+
+use ahash::HashMap;
+use parking_lot::Mutex;
+
+const SHARDS: usize = 64;
+/// About 16 MiB in all. Past it, newcomers to a shard share one allowance.
+const SHARD_SUBJECTS: usize = 3_500;
+
+/// So many requests in a period. All of them may come at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    pub requests: u32,
+    pub period: Duration,
+}
+
+pub struct Limiter<S> {
+    rate: Rate,
+    hasher: ahash::RandomState,
+    shards: [Mutex<Shard<S>>; SHARDS],
+}
+
+struct Shard<S> {
+    accounts: HashMap<S, Account>,
+    overflow: Account,
+}
+
+/// Times are measured from any fixed start.
+#[derive(Default)]
+struct Account {
+    paid_off_at: Duration,
+    /// What this node has spent since it last told the others.
+    unshared: Duration,
+}
+
+impl<S: Hash + Eq + Clone> Limiter<S> {
+    pub fn new(rate: Rate) -> Self {
+        let shard = || Shard {
+            accounts: HashMap::default(),
+            overflow: Account::default(),
+        };
+        Self {
+            rate,
+            hasher: Default::default(),
+            shards: std::array::from_fn(|_| shard().into()),
+        }
+    }
+
+    /// Counts a request, or says how long to wait.
+    pub fn admit(&self, subject: S, now: Duration) -> Result<(), Duration> {
+        let Shard { accounts, overflow } = &mut *self.shard(&subject).lock();
+        let account = if accounts.len() < SHARD_SUBJECTS || accounts.contains_key(&subject) {
+            accounts.entry(subject).or_default()
+        } else {
+            overflow
+        };
+        let cost = self.rate.period / self.rate.requests;
+        let debt = account.paid_off_at.saturating_sub(now) + cost;
+        if debt > self.rate.period {
+            return Err(debt - self.rate.period);
+        }
+        account.paid_off_at = now + debt;
+        account.unshared += cost;
+        Ok(())
+    }
+
+    /// Forgets subjects that owe nothing, and returns what the others spent since the last call.
+    pub fn settle(&self, now: Duration) -> Vec<(S, Duration)> {
+        let mut spent = Vec::new();
+        for shard in &self.shards {
+            shard.lock().accounts.retain(|subject, account| {
+                if !account.unshared.is_zero() {
+                    spent.push((subject.clone(), std::mem::take(&mut account.unshared)));
+                    return true;
+                }
+                account.paid_off_at > now
+            });
+        }
+        spent
+    }
+
+    /// Takes in the debt that `subject` has on all nodes together.
+    pub fn learn(&self, subject: &S, debt: Duration, now: Duration) {
+        if let Some(account) = self.shard(subject).lock().accounts.get_mut(subject) {
+            account.paid_off_at = account.paid_off_at.max(now + debt + account.unshared);
+        }
+    }
+
+    fn shard(&self, subject: &S) -> &Mutex<Shard<S>> {
+        &self.shards[BuildHasher::hash_one(&self.hasher, subject) as usize % SHARDS]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn seconds(count: u64) -> Duration {
+        Duration::from_secs(count)
+    }
+
+    const RATE: Rate = Rate {
+        requests: 6,
+        period: seconds(60),
+    };
+
+    #[test]
+    fn allows_a_burst_and_then_the_rate() {
+        let limiter = Limiter::new(RATE);
+        assert!((0..6).all(|_| limiter.admit('a', seconds(0)).is_ok()));
+        assert_eq!(limiter.admit('a', seconds(3)), Err(seconds(7)));
+        assert_eq!(limiter.admit('b', seconds(3)), Ok(()));
+        assert_eq!(limiter.admit('a', seconds(10)), Ok(()));
+        assert_eq!(limiter.admit('a', seconds(10)), Err(seconds(10)));
+    }
+
+    #[test]
+    fn counts_what_other_nodes_let_through() {
+        let limiter = Limiter::new(RATE);
+        limiter.admit('a', seconds(0)).unwrap();
+        assert_eq!(limiter.settle(seconds(0)), [('a', seconds(10))]);
+        assert_eq!(limiter.settle(seconds(0)), []);
+        limiter.learn(&'a', seconds(90), seconds(0));
+        assert_eq!(limiter.admit('a', seconds(0)), Err(seconds(40)));
+    }
+
+    #[test]
+    fn a_flood_of_subjects_stays_bounded() {
+        let limiter = Limiter::new(RATE);
+        let admitted = (0..300_000)
+            .filter(|&n| limiter.admit(n, seconds(0)).is_ok())
+            .count();
+        assert_eq!(admitted, SHARDS * (SHARD_SUBJECTS + 6));
+    }
+}

@@ -1,0 +1,81 @@
+//! Everything that a link may have beyond its code and target.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+const MAX_TITLE_CHARS: usize = 1_024;
+const MAX_TAGS: usize = 50;
+const MAX_TAG_CHARS: usize = 100;
+
+/// Stored as one JSON value, and not at all when empty, so a plain link pays nothing for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub disabled: bool,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum DetailsError {
+    #[error("title: must be at most {MAX_TITLE_CHARS} characters long")]
+    TitleLength,
+    #[error("tags: a link takes at most {MAX_TAGS}")]
+    TagCount,
+    #[error("tags: each must be 1 to {MAX_TAG_CHARS} characters long")]
+    TagLength,
+    #[error("{0}: cannot contain a control character, such as a line break")]
+    Control(&'static str),
+    #[error("expires_at: must be later than starts_at")]
+    ExpiresFirst,
+}
+
+impl Details {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Checks the limits, and trims tags and drops repeated ones.
+    pub fn checked(mut self) -> Result<Self, DetailsError> {
+        self.title.take_if(|title| title.is_empty());
+        if let Some(title) = &self.title {
+            check_text("title", title, MAX_TITLE_CHARS, DetailsError::TitleLength)?;
+        }
+        if self.tags.len() > MAX_TAGS {
+            return Err(DetailsError::TagCount);
+        }
+        for tag in std::mem::take(&mut self.tags) {
+            let tag = tag.trim();
+            check_text("tags", tag, MAX_TAG_CHARS, DetailsError::TagLength)?;
+            if !self.tags.iter().any(|kept| kept == tag) {
+                self.tags.push(tag.to_owned());
+            }
+        }
+        match (self.starts_at, self.expires_at) {
+            (Some(start), Some(end)) if end <= start => Err(DetailsError::ExpiresFirst),
+            _ => Ok(self),
+        }
+    }
+}
+
+fn check_text(
+    field: &'static str,
+    text: &str,
+    most: usize,
+    bad_length: DetailsError,
+) -> Result<(), DetailsError> {
+    if !(1..=most).contains(&text.chars().count()) {
+        Err(bad_length)
+    } else if text.contains(char::is_control) {
+        Err(DetailsError::Control(field))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! A link, and the names by which it is found.
+
+mod details;
+mod target;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use details::{Details, DetailsError};
+pub use target::{Target, TargetError, TargetPolicy};
+
+use crate::code::Code;
+use crate::reuse::Fingerprint;
+
+/// The host that a link answers on, as a number below 2^15.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Domain(pub u16);
+
+impl Domain {
+    /// The host of the base URL.
+    pub const DEFAULT: Self = Self(0);
+}
+
+/// Whom a link belongs to. Reuse and idempotency keys never cross owners.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Owner(pub u32);
+
+impl Owner {
+    pub const ADMIN: Self = Self(0);
+}
+
+/// A link's key in the store: its domain above a 48-bit number. One integer keeps SQLite on its
+/// fastest kind of table, and it is below 2^63, so it fits a signed column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LinkId(pub u64);
+
+impl LinkId {
+    const NUMBER_BITS: u32 = 48;
+    /// Numbers below this are those that codes decode to; the rest are for rows of `aliases`.
+    pub const CODED: u64 = 1 << (Self::NUMBER_BITS - 1);
+
+    pub fn new(domain: Domain, number: u64) -> Self {
+        debug_assert!(number >> Self::NUMBER_BITS == 0);
+        Self(u64::from(domain.0) << Self::NUMBER_BITS | number)
+    }
+
+    pub fn domain(self) -> Domain {
+        Domain((self.0 >> Self::NUMBER_BITS) as u16)
+    }
+
+    /// Whether the link is found through `aliases`, because its code does not decode to an id.
+    pub fn needs_alias_row(self) -> bool {
+        self.0 & Self::CODED != 0
+    }
+}
+
+/// What a visitor asks for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LinkKey {
+    pub domain: Domain,
+    pub code: Code,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    pub id: LinkId,
+    pub code: Code,
+    pub target: Target,
+    pub owner: Owner,
+    pub created_at: Timestamp,
+    /// Counts the changes since the row was made. A change commits only on top of the one before.
+    pub revision: u32,
+    /// A user chose the code, so it also answers to its spelling in capitals.
+    pub is_alias: bool,
+    /// The row stays, so that the code answers 410 and is never generated again.
+    pub is_deleted: bool,
+    /// Set while the link may be reused: it came from a plain create and is unedited.
+    pub fingerprint: Option<Fingerprint>,
+    pub details: Details,
+}
+
+impl Link {
+    pub fn key(&self) -> LinkKey {
+        LinkKey {
+            domain: self.id.domain(),
+            code: self.code.clone(),
+        }
+    }
+
+    /// A plain link for tests and benchmarks.
+    pub fn example(number: u64, code: &str, target: &str) -> Self {
+        Self {
+            id: LinkId::new(Domain::DEFAULT, number),
+            code: Code::trusted(code),
+            target: Target::trusted(target),
+            owner: Owner::ADMIN,
+            created_at: Timestamp::UNIX_EPOCH,
+            revision: 0,
+            is_alias: false,
+            is_deleted: false,
+            fingerprint: None,
+            details: Details::default(),
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! The link cache: records packed into pages, under a table of four-byte positions.
+//!
+//! A general cache spends an allocation and a list node on each entry, which is more than half of
+//! what a link weighs, and one more memory stall on each hit.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use hashbrown::HashTable;
+use parking_lot::RwLock;
+
+use super::{KeyHasher, Probe, Record};
+
+const PAGE_BYTES: usize = 64 * 1024;
+/// Growing a shard's table stalls its readers, so large caches get more shards, not larger ones.
+const MOST_SHARD_BYTES: usize = 8 << 20;
+/// Small caches still get some shards, so that workers rarely meet.
+const FEWEST_SHARDS: usize = 16;
+
+/// A position is a page's number, then half the offset in that page, then this bit.
+const VISITED: u32 = 1;
+
+pub struct Cache {
+    shards: Box<[Padded]>,
+}
+
+#[repr(align(128))]
+struct Padded(RwLock<Shard>);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct CacheSize {
+    pub links: usize,
+    pub bytes: usize,
+}
+
+impl Cache {
+    /// Room for the largest record, many times over.
+    pub const FEWEST_BYTES: usize = 16 * PAGE_BYTES;
+
+    pub fn new(bytes: usize, hasher: KeyHasher) -> Self {
+        let bytes = bytes.max(Self::FEWEST_BYTES);
+        let count = (bytes / MOST_SHARD_BYTES)
+            .max(FEWEST_SHARDS.min(bytes / Self::FEWEST_BYTES))
+            .next_power_of_two();
+        let shard = |_| Padded(RwLock::new(Shard::new(bytes / count, hasher)));
+        Self {
+            shards: (0..count).map(shard).collect(),
+        }
+    }
+
+    /// Calls `read` with the record of a key, under a lock that it should not hold for long.
+    #[inline]
+    pub fn get<R>(&self, key: Probe<'_>, read: impl FnOnce(Record<'_>) -> R) -> Option<R> {
+        let shard = self.shard(key).read();
+        let slot = shard
+            .table
+            .find(key.hash, |slot| key.is_of(shard.pages.record(slot)))?;
+        let position = slot.load(Relaxed);
+        // A hot link's slot stays unwritten, and so stays in every core's cache.
+        if position & VISITED == 0 {
+            slot.store(position | VISITED, Relaxed);
+        }
+        Some(read(shard.pages.record(slot)))
+    }
+
+    /// Adds a record unless its key has one. `is_current` runs under the lock, so a `remove` that
+    /// follows a change to its answer cannot be overtaken.
+    pub fn insert(&self, key: Probe<'_>, record: Record<'_>, is_current: impl FnOnce() -> bool) {
+        let mut shard = self.shard(key).write();
+        let is_cached = shard
+            .table
+            .find(key.hash, |slot| key.is_of(shard.pages.record(slot)));
+        if is_cached.is_none() && is_current() {
+            shard.push(key.hash, record);
+            shard.make_room();
+        }
+    }
+
+    pub fn remove(&self, key: Probe<'_>) {
+        let Shard {
+            table,
+            pages,
+            live_bytes,
+            ..
+        } = &mut *self.shard(key).write();
+        if let Ok(entry) = table.find_entry(key.hash, |slot| key.is_of(pages.record(slot))) {
+            *live_bytes -= padded_len(pages.record(&entry.remove().0));
+        }
+    }
+
+    pub fn clear(&self) {
+        for Padded(shard) in &self.shards {
+            let mut shard = shard.write();
+            *shard = Shard::new(shard.budget, shard.hasher);
+        }
+    }
+
+    pub fn size(&self) -> CacheSize {
+        self.shards
+            .iter()
+            .fold(CacheSize::default(), |size, Padded(shard)| {
+                let shard = shard.read();
+                CacheSize {
+                    links: size.links + shard.table.len(),
+                    bytes: size.bytes + shard.bytes(),
+                }
+            })
+    }
+
+    #[inline]
+    fn shard(&self, key: Probe<'_>) -> &RwLock<Shard> {
+        // The table uses a hash's lowest and highest bits.
+        &self.shards[(key.hash >> 32) as usize & (self.shards.len() - 1)].0
+    }
+}
+
+struct Shard {
+    table: HashTable<AtomicU32>,
+    pages: Pages,
+    live_bytes: usize,
+    budget: usize,
+    hasher: KeyHasher,
+}
+
+impl Shard {
+    fn new(budget: usize, hasher: KeyHasher) -> Self {
+        Self {
+            table: HashTable::new(),
+            pages: Pages::default(),
+            live_bytes: 0,
+            budget,
+            hasher,
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.pages.list.len() * PAGE_BYTES + self.table.allocation_size()
+    }
+
+    fn push(&mut self, hash: u64, record: Record<'_>) {
+        let position = self.pages.append(record);
+        self.live_bytes += padded_len(record);
+        let rehash = |slot: &_| self.hasher.of_record(self.pages.record(slot)).hash;
+        self.table
+            .insert_unique(hash, AtomicU32::new(position), rehash);
+    }
+
+    fn make_room(&mut self) {
+        while self.bytes() > self.budget {
+            self.recycle_oldest_page(|position| position & VISITED != 0);
+        }
+        // Edits leave dead records behind, which should not creep up to the budget.
+        if self.pages.list.len() * PAGE_BYTES > 2 * self.live_bytes + 4 * PAGE_BYTES {
+            self.recycle_oldest_page(|_| true);
+        }
+    }
+
+    /// Moves the records worth keeping to the newest page, as not visited, and drops the rest.
+    fn recycle_oldest_page(&mut self, is_worth_keeping: impl Fn(u32) -> bool) {
+        let Some((number, page)) = self.pages.pop_oldest() else {
+            self.table = HashTable::new();
+            return;
+        };
+        let mut offset = 0;
+        while let Some(record) = Record::read(&page[offset..]) {
+            let (here, hash) = (position(number, offset), self.hasher.of_record(record).hash);
+            offset += padded_len(record);
+            let Ok(entry) = self
+                .table
+                .find_entry(hash, |slot| slot.load(Relaxed) & !VISITED == here)
+            else {
+                continue;
+            };
+            if is_worth_keeping(entry.get().load(Relaxed)) {
+                entry.get().store(self.pages.append(record), Relaxed);
+            } else {
+                entry.remove();
+                self.live_bytes -= padded_len(record);
+            }
+        }
+    }
+}
+
+/// Pages from oldest to newest. Their numbers wrap, which is safe with so few in a shard.
+#[derive(Default)]
+struct Pages {
+    list: VecDeque<Vec<u8>>,
+    oldest: u16,
+}
+
+impl Pages {
+    #[inline]
+    fn record(&self, slot: &AtomicU32) -> Record<'_> {
+        let position = slot.load(Relaxed) & !VISITED;
+        let page = &self.list[usize::from(((position >> 16) as u16).wrapping_sub(self.oldest))];
+        Record::read(&page[usize::from(position as u16)..]).expect("a position starts a record")
+    }
+
+    fn append(&mut self, record: Record<'_>) -> u32 {
+        let len = padded_len(record);
+        if self
+            .list
+            .back()
+            .is_none_or(|page| page.len() + len > PAGE_BYTES)
+        {
+            self.list.push_back(Vec::with_capacity(PAGE_BYTES));
+        }
+        let index = self.list.len() - 1;
+        let page = &mut self.list[index];
+        let offset = page.len();
+        page.extend_from_slice(record.as_bytes());
+        page.resize(offset + len, 0);
+        position(self.oldest.wrapping_add(index as u16), offset)
+    }
+
+    fn pop_oldest(&mut self) -> Option<(u16, Vec<u8>)> {
+        let oldest = (self.oldest, self.list.pop_front()?);
+        self.oldest = self.oldest.wrapping_add(1);
+        Some(oldest)
+    }
+}
+
+fn position(page: u16, offset: usize) -> u32 {
+    u32::from(page) << 16 | offset as u32
+}
+
+/// Records start at even offsets, which frees a position's lowest bit.
+fn padded_len(record: Record<'_>) -> usize {
+    record.as_bytes().len().next_multiple_of(2)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::link::{Domain, Link, Target};
+    use crate::memory::Outcome;
+
+    const HASHER: KeyHasher = KeyHasher(9);
+
+    fn put(cache: &Cache, code: &str, target: &str) {
+        let key = HASHER.of(Domain::DEFAULT, code);
+        cache.remove(key);
+        cache.insert(
+            key,
+            Record::write(&Link::example(1, code, target), &mut Vec::new()),
+            || true,
+        );
+    }
+
+    fn target(cache: &Cache, code: &str) -> Option<String> {
+        cache.get(HASHER.of(Domain::DEFAULT, code), |record| {
+            match record.outcome(|| unreachable!("a plain link needs no clock")) {
+                Outcome::Redirect(target) => String::from_utf8(target.to_vec()).unwrap(),
+                other => panic!("{other:?}"),
+            }
+        })
+    }
+
+    #[test]
+    fn stays_in_budget_and_keeps_what_is_visited() {
+        let cache = Cache::new(1 << 20, HASHER);
+        put(&cache, "hot", "https://example.com/hot");
+        put(&cache, "cold", "https://example.com/cold");
+        for n in 0..50_000 {
+            put(
+                &cache,
+                &n.to_string(),
+                "https://example.com/a-page-of-some-length",
+            );
+            assert!(target(&cache, "hot").is_some());
+            assert!(cache.size().bytes <= 1 << 20);
+        }
+        assert_eq!(target(&cache, "cold"), None);
+        assert!(cache.size().links > 10_000);
+    }
+
+    #[test]
+    fn edits_do_not_grow_it() {
+        let cache = Cache::new(512 << 20, HASHER);
+        (0..5_000).for_each(|n| put(&cache, "a", &format!("{n:01000}")));
+        assert!(cache.size().bytes < 6 * PAGE_BYTES, "{:?}", cache.size());
+        assert_eq!(target(&cache, "a"), Some(format!("{:01000}", 4_999)));
+    }
+
+    #[test]
+    fn never_gives_an_old_or_foreign_target() {
+        let (cache, mut latest) = (Cache::new(1 << 20, HASHER), HashMap::new());
+        cache.shards[0].0.write().pages.oldest = u16::MAX - 20;
+        let (mut random, mut hits) = (fastrand::Rng::with_seed(1), 0);
+        for step in 0..20_000 {
+            let code = random.u32(..1_000).to_string();
+            if random.bool() {
+                let len = if step % 50 == 0 {
+                    Target::MOST_BYTES
+                } else {
+                    random.usize(10..900)
+                };
+                let url = format!("{step:0len$}");
+                put(&cache, &code, &url);
+                latest.insert(code, url);
+            } else if let Some(url) = target(&cache, &code) {
+                assert_eq!(url, latest[&code]);
+                hits += 1;
+            }
+        }
+        assert!(hits > 2_000, "{hits} hits");
+    }
+}

@@ -1,0 +1,141 @@
+//! The few bytes of a link that a redirect needs, as the cache and Redis hold them.
+//!
+//! ```text
+//! flags u8 | code length u16 | target length u16 | id u64 | code | target | start, end i64?
+//! ```
+
+use jiff::Timestamp;
+
+use crate::link::{Link, LinkId};
+
+const HEADER_BYTES: usize = 13;
+const PERIOD_BYTES: usize = 16;
+
+const ALIAS: u8 = 1;
+const GONE: u8 = 2;
+const HAS_PERIOD: u8 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Record<'a>(&'a [u8]);
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome<'a> {
+    Redirect(&'a [u8]),
+    NotStarted,
+    /// Deleted, disabled or expired.
+    Gone,
+}
+
+impl<'a> Record<'a> {
+    /// Appends the record of `link`.
+    pub fn write(link: &Link, out: &'a mut Vec<u8>) -> Self {
+        let details = &link.details;
+        let is_gone = link.is_deleted || details.disabled;
+        let has_period = details.starts_at.is_some() || details.expires_at.is_some();
+        let code = link.code.as_str();
+        let target = if is_gone { "" } else { link.target.as_str() };
+        let flag = |is_set, bit| if is_set { bit } else { 0 };
+
+        let start = out.len();
+        out.push(flag(link.is_alias, ALIAS) | flag(is_gone, GONE) | flag(has_period, HAS_PERIOD));
+        out.extend((code.len() as u16).to_le_bytes());
+        out.extend((target.len() as u16).to_le_bytes());
+        out.extend(link.id.0.to_le_bytes());
+        out.extend_from_slice(code.as_bytes());
+        out.extend_from_slice(target.as_bytes());
+        if has_period {
+            out.extend(
+                details
+                    .starts_at
+                    .map_or(i64::MIN, Timestamp::as_microsecond)
+                    .to_le_bytes(),
+            );
+            out.extend(
+                details
+                    .expires_at
+                    .map_or(i64::MAX, Timestamp::as_microsecond)
+                    .to_le_bytes(),
+            );
+        }
+        Self(&out[start..])
+    }
+
+    /// The record that `bytes` start with, if they hold a whole one.
+    #[inline]
+    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+        let header = Self(bytes.get(..HEADER_BYTES)?);
+        let period = if header.has(HAS_PERIOD) {
+            PERIOD_BYTES
+        } else {
+            0
+        };
+        bytes.get(..header.target_end() + period).map(Self)
+    }
+
+    pub fn as_bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    #[inline]
+    pub fn id(self) -> LinkId {
+        LinkId(u64::from_le_bytes(self.field(5)))
+    }
+
+    #[inline]
+    pub fn code(self) -> &'a [u8] {
+        &self.0[HEADER_BYTES..self.code_end()]
+    }
+
+    pub fn is_alias(self) -> bool {
+        self.has(ALIAS)
+    }
+
+    pub fn expires_at(self) -> Option<Timestamp> {
+        Timestamp::from_microsecond(self.period()?[1]).ok()
+    }
+
+    /// Reads the clock only for a link that has a start or an end.
+    #[inline]
+    pub fn outcome(self, now: impl FnOnce() -> Timestamp) -> Outcome<'a> {
+        if self.has(GONE) {
+            return Outcome::Gone;
+        }
+        if let Some([start, end]) = self.period() {
+            let now = now().as_microsecond();
+            if now < start {
+                return Outcome::NotStarted;
+            } else if now >= end {
+                return Outcome::Gone;
+            }
+        }
+        Outcome::Redirect(&self.0[self.code_end()..self.target_end()])
+    }
+
+    #[inline]
+    fn period(self) -> Option<[i64; 2]> {
+        let time = |offset| i64::from_le_bytes(self.field(self.target_end() + offset));
+        self.has(HAS_PERIOD).then(|| [time(0), time(8)])
+    }
+
+    #[inline]
+    fn has(self, flag: u8) -> bool {
+        self.0[0] & flag != 0
+    }
+
+    #[inline]
+    fn code_end(self) -> usize {
+        HEADER_BYTES + usize::from(u16::from_le_bytes(self.field(1)))
+    }
+
+    #[inline]
+    fn target_end(self) -> usize {
+        self.code_end() + usize::from(u16::from_le_bytes(self.field(3)))
+    }
+
+    #[inline]
+    fn field<const N: usize>(self, at: usize) -> [u8; N] {
+        *self.0[at..]
+            .first_chunk()
+            .expect("`read` checked the length")
+    }
+}

@@ -1,0 +1,134 @@
+//! From the path that a visitor asked for to an answer, forgiving what chats and e-mail do to URLs.
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+use percent_encoding::percent_decode;
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
+
+use super::{Loaded, Memory, Outcome, Record};
+use crate::code::{Code, is_code_char, is_storable};
+use crate::link::{Domain, LinkId, LinkKey};
+
+pub struct Visit<'a> {
+    pub domain: Domain,
+    /// From [`decode_path`].
+    pub code: &'a str,
+    /// What has been loaded for this visit, which a small cache may already have dropped.
+    pub loaded: &'a [Loaded],
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Resolution {
+    /// A live link has exactly this code. No write that this node has yet to hear of can create
+    /// a better match, which cannot be said of the other answers.
+    Exact(LinkId),
+    /// A live link has the code once it is tidied.
+    Tidied(LinkId),
+    Gone,
+    NotFound,
+    /// Memory cannot tell: load this key and ask again.
+    Load(LinkKey),
+}
+
+/// The code in a path (without its slash), unless no link could have it.
+#[inline]
+pub fn decode_path<'a>(path: &'a str, scratch: &'a mut Vec<u8>) -> Option<&'a str> {
+    let code = if path.bytes().all(|byte| byte != b'%' && byte.is_ascii()) {
+        path
+    } else {
+        scratch.clear();
+        scratch.extend(percent_decode(path.as_bytes()));
+        let text = str::from_utf8(scratch).ok()?;
+        if is_nfc_quick(text.chars()) != IsNormalized::Yes {
+            let composed: CompactString = text.nfc().collect();
+            scratch.clear();
+            scratch.extend_from_slice(composed.as_bytes());
+        }
+        str::from_utf8(scratch).ok()?
+    };
+    is_storable(code).then_some(code)
+}
+
+impl Memory {
+    /// Tries the exact code, then without trailing punctuation, then lower-cased for aliases.
+    /// Calls `redirect` with the target if, and only if, the answer is a redirect.
+    #[inline]
+    pub fn resolve(
+        &self,
+        visit: &Visit<'_>,
+        now: impl Fn() -> Timestamp,
+        mut redirect: impl FnMut(&[u8]),
+    ) -> Resolution {
+        let mut try_spelling = |code: &str, aliases_only: bool, found: fn(LinkId) -> Resolution| {
+            self.find(visit, code, &now, |record| {
+                (record.is_alias() || !aliases_only).then(|| match record.outcome(&now) {
+                    Outcome::Redirect(target) => {
+                        redirect(target);
+                        found(record.id())
+                    }
+                    Outcome::NotStarted => Resolution::NotFound,
+                    Outcome::Gone => Resolution::Gone,
+                })
+            })
+        };
+        if let Some(resolution) = try_spelling(visit.code, false, Resolution::Exact) {
+            return resolution;
+        }
+        if let Some(resolution) = without_punctuation(visit.code)
+            .find_map(|code| try_spelling(code, false, Resolution::Tidied))
+        {
+            return resolution;
+        }
+        let lower = CompactString::from_str_to_lowercase(visit.code);
+        if lower == visit.code {
+            return Resolution::NotFound;
+        }
+        std::iter::once(lower.as_str())
+            .chain(without_punctuation(&lower))
+            .find_map(|code| try_spelling(code, true, Resolution::Tidied))
+            .unwrap_or(Resolution::NotFound)
+    }
+
+    /// None if no link has this spelling, or `answer` passes it over.
+    #[inline]
+    fn find(
+        &self,
+        visit: &Visit<'_>,
+        code: &str,
+        now: impl Fn() -> Timestamp,
+        mut answer: impl FnMut(Record<'_>) -> Option<Resolution>,
+    ) -> Option<Resolution> {
+        let probe = self.hasher.of(visit.domain, code);
+        if let Some(resolution) = self.cache.get(probe, &mut answer) {
+            return resolution;
+        }
+        if !self.filter.may_contain(probe.hash) {
+            return None;
+        }
+        let key = LinkKey {
+            domain: visit.domain,
+            code: Code::trusted(code),
+        };
+        match visit
+            .loaded
+            .iter()
+            .find(|loaded| loaded.key == key && self.is_current(loaded))
+        {
+            Some(loaded) => loaded.record().and_then(answer),
+            None if self.missing_since(&key, now()).is_some() => None,
+            None => Some(Resolution::Load(key)),
+        }
+    }
+}
+
+/// Ever shorter forms of `code`, each without one more closing mark.
+fn without_punctuation(code: &str) -> impl Iterator<Item = &str> {
+    /// Enough for `/).` and the like, and few enough that no path buys many look-ups.
+    const MOST_MARKS: usize = 4;
+    std::iter::successors(Some(code), |code| {
+        code.strip_suffix(|c: char| c.is_ascii_punctuation() || !is_code_char(c))
+    })
+    .skip(1)
+    .take(MOST_MARKS)
+    .filter(|code| !code.is_empty())
+}

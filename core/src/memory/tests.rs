@@ -1,0 +1,166 @@
+use super::*;
+use crate::link::{Link, LinkId};
+
+const NOW: Timestamp = Timestamp::constant(1_000, 0);
+
+/// A memory that has heard of `links`, at version 1.
+fn memory_of(links: &[Link]) -> Memory {
+    let memory = Memory::new(1 << 20, KeyHasher(1), Version(0));
+    memory.filter.build(0).finish();
+    memory.apply(
+        Version(1),
+        &links.iter().map(Change::of).collect::<Vec<_>>(),
+    );
+    links
+        .iter()
+        .for_each(|link| memory.keep_loaded(&loaded(link, 1), NOW));
+    memory
+}
+
+fn loaded(link: &Link, stamp: u64) -> Loaded {
+    let mut record = Vec::new();
+    Record::write(link, &mut record);
+    Loaded {
+        key: link.key(),
+        stamp: Version(stamp),
+        record,
+    }
+}
+
+fn alias(number: u64, code: &str) -> Link {
+    Link {
+        is_alias: true,
+        ..Link::example(number, code, "https://example.com/")
+    }
+}
+
+fn visit(memory: &Memory, path: &str, loaded: &[Loaded], now: Timestamp) -> Resolution {
+    match decode_path(path, &mut Vec::new()) {
+        Some(code) => memory.resolve(
+            &Visit {
+                domain: Domain::DEFAULT,
+                code,
+                loaded,
+            },
+            || now,
+            |_| (),
+        ),
+        None => Resolution::NotFound,
+    }
+}
+
+#[test]
+fn the_closest_spelling_wins() {
+    use Resolution::{Exact, Gone, NotFound, Tidied};
+    let memory = memory_of(&[
+        alias(1, "menu"),
+        alias(2, "MENU"),
+        alias(3, "v1."),
+        alias(4, "café"),
+        Link::example(5, "abc1234", "https://example.com/"),
+        Link {
+            is_deleted: true,
+            ..alias(6, "meNu")
+        },
+    ]);
+    for (path, resolution) in [
+        ("menu", Exact(LinkId(1))),
+        ("%6Denu", Exact(LinkId(1))),
+        ("menu/", Tidied(LinkId(1))),
+        ("menu).", Tidied(LinkId(1))),
+        ("menu%E3%80%82", Tidied(LinkId(1))),
+        ("Menu!", Tidied(LinkId(1))),
+        ("MENU.", Tidied(LinkId(2))),
+        ("v1.)", Tidied(LinkId(3))),
+        ("cafe%CC%81", Exact(LinkId(4))),
+        ("CAF%C3%89", Tidied(LinkId(4))),
+        ("abc1234,", Tidied(LinkId(5))),
+        ("ABC1234", NotFound),
+        ("meNu", Gone),
+        ("menus", NotFound),
+        ("menu%00", NotFound),
+        ("%FF", NotFound),
+        ("...", NotFound),
+        ("", NotFound),
+    ] {
+        assert_eq!(visit(&memory, path, &[], NOW), resolution, "{path}");
+    }
+}
+
+#[test]
+fn a_link_works_from_its_start_until_its_expiry() {
+    let (mut link, tick) = (alias(1, "a"), Duration::from_micros(1));
+    let end = NOW + Duration::from_secs(2);
+    (link.details.starts_at, link.details.expires_at) = (Some(NOW), Some(end));
+    let memory = memory_of(&[link]);
+    assert_eq!(visit(&memory, "a", &[], NOW - tick), Resolution::NotFound);
+    assert_eq!(visit(&memory, "a", &[], NOW), Resolution::Exact(LinkId(1)));
+    assert_eq!(
+        visit(&memory, "a", &[], end - tick),
+        Resolution::Exact(LinkId(1))
+    );
+    assert_eq!(visit(&memory, "a", &[], end), Resolution::Gone);
+}
+
+#[test]
+fn a_load_that_an_edit_overtook_is_refused() {
+    let link = alias(1, "a");
+    let memory = memory_of(std::slice::from_ref(&link));
+    let slow = loaded(&link, memory.stamp().0);
+    memory.apply(Version(2), &[Change::Edited { key: link.key() }]);
+    memory.keep_loaded(&slow, NOW);
+    assert_eq!(
+        visit(&memory, "a", &[slow], NOW),
+        Resolution::Load(link.key())
+    );
+    let fresh = loaded(&link, memory.stamp().0);
+    assert_eq!(
+        visit(&memory, "a", &[fresh], NOW),
+        Resolution::Exact(link.id)
+    );
+}
+
+#[test]
+fn a_missing_code_is_remembered_until_it_is_created_or_time_is_up() {
+    // Without a filter, every code gets as far as the negative cache.
+    let (memory, link) = (
+        Memory::new(1 << 20, KeyHasher(1), Version(0)),
+        alias(1, "a"),
+    );
+    let load = Resolution::Load(link.key());
+    memory.keep_loaded(
+        &Loaded {
+            key: link.key(),
+            stamp: Version(0),
+            record: Vec::new(),
+        },
+        NOW,
+    );
+    assert_eq!(visit(&memory, "a", &[], NOW), Resolution::NotFound);
+    assert_eq!(visit(&memory, "a", &[], NOW + MISSING_TTL), load);
+    memory.apply(Version(1), &[Change::of(&link)]);
+    assert_eq!(visit(&memory, "a", &[], NOW), load);
+}
+
+#[test]
+fn stamps_from_before_the_start_need_the_edits_since() {
+    let memory = Memory::new(1 << 20, KeyHasher(1), Version(50));
+    let (quiet, edited) = (alias(1, "a"), alias(2, "b"));
+    assert!(!memory.is_current(&loaded(&quiet, 20)));
+    memory.recall_edits(Version(10), &[(Version(30), edited.key())]);
+    assert!(memory.is_current(&loaded(&quiet, 20)));
+    assert!(!memory.is_current(&loaded(&quiet, 9)));
+    assert!(!memory.is_current(&loaded(&edited, 20)));
+    assert!(memory.is_current(&loaded(&edited, 30)));
+}
+
+#[test]
+fn a_reset_forgets_links_and_trusts_no_older_stamp() {
+    let link = alias(1, "a");
+    let memory = memory_of(std::slice::from_ref(&link));
+    memory.reset(Version(9));
+    assert_eq!(
+        visit(&memory, "a", &[loaded(&link, 8)], NOW),
+        Resolution::Load(link.key())
+    );
+}

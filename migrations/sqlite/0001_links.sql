@@ -1,0 +1,115 @@
+-- Times are microseconds since 1970. The Postgres schema has the same tables and columns.
+
+-- What was fixed at first start.
+CREATE TABLE installation (
+    only_row INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    secret BLOB NOT NULL,
+    mapping TEXT NOT NULL
+) STRICT;
+
+-- A plain create touches only indexes that grow at their end.
+CREATE TABLE links (
+    id INTEGER PRIMARY KEY, -- the domain above a 48-bit number, which most codes decode to
+    code TEXT NOT NULL,
+    url TEXT NOT NULL,
+    owner INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    is_alias INTEGER NOT NULL,
+    is_deleted INTEGER NOT NULL,
+    fingerprint INTEGER, -- set while the link may be reused
+    details TEXT, -- JSON
+    words TEXT -- lower-cased text that a search finds, beside the code and the URL
+) STRICT;
+CREATE INDEX links_by_age ON links (created_at);
+
+-- Codes that do not decode to an id.
+CREATE TABLE aliases (
+    domain INTEGER NOT NULL,
+    code TEXT NOT NULL,
+    link INTEGER NOT NULL,
+    PRIMARY KEY (domain, code)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE tags (
+    tag TEXT NOT NULL,
+    created_at INTEGER NOT NULL, -- the link's, so that a tag lists in order
+    link INTEGER NOT NULL,
+    PRIMARY KEY (tag, created_at, link)
+) STRICT, WITHOUT ROWID;
+
+-- One for each Idempotency-Key of the last 24 hours.
+CREATE TABLE receipts (
+    owner INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    item INTEGER NOT NULL, -- the place in a batch
+    request INTEGER NOT NULL, -- a hash of the body
+    link INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    PRIMARY KEY (owner, key, item)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX receipts_by_age ON receipts (created_at);
+
+-- Every write updates this row last, which numbers commits in order and without gaps.
+CREATE TABLE feed (
+    head INTEGER NOT NULL,
+    links INTEGER NOT NULL, -- rows in `links`
+    bytes INTEGER NOT NULL, -- all that was ever written to the outbox
+    edits_floor INTEGER NOT NULL -- `edits` is complete after this version
+) STRICT;
+INSERT INTO feed VALUES (0, 0, 0, 0);
+
+CREATE TABLE outbox (
+    version INTEGER PRIMARY KEY,
+    created_at INTEGER NOT NULL,
+    bytes INTEGER NOT NULL, -- `feed.bytes` after this row
+    changes BLOB NOT NULL, -- for the nodes
+    events BLOB NOT NULL -- for Kafka
+) STRICT;
+
+-- How far Kafka has the outbox. While the row exists, nothing past it is trimmed.
+CREATE TABLE flushed (
+    only_row INTEGER PRIMARY KEY,
+    version INTEGER NOT NULL,
+    bytes INTEGER NOT NULL
+) STRICT;
+
+-- The latest edits, by which a node that starts tells which copies in Redis still hold.
+CREATE TABLE edits (
+    version INTEGER NOT NULL,
+    domain INTEGER NOT NULL,
+    code TEXT NOT NULL
+) STRICT;
+CREATE INDEX edits_by_version ON edits (version);
+
+CREATE TABLE sequences (
+    name TEXT PRIMARY KEY,
+    next INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE pools (
+    name TEXT PRIMARY KEY,
+    is_stopped INTEGER NOT NULL DEFAULT 0,
+    clears INTEGER NOT NULL DEFAULT 0,
+    generated INTEGER NOT NULL DEFAULT 0,
+    batches INTEGER NOT NULL DEFAULT 0,
+    busy_micros INTEGER NOT NULL DEFAULT 0,
+    generated_at INTEGER
+) STRICT;
+
+-- Codes made ahead of need. Whoever deletes a row may use its codes.
+CREATE TABLE blocks (
+    id INTEGER PRIMARY KEY,
+    pool TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    codes TEXT NOT NULL
+) STRICT;
+CREATE INDEX blocks_by_pool ON blocks (pool, id, size);
+
+-- Jobs that one node does at a time.
+CREATE TABLE leases (
+    job TEXT PRIMARY KEY,
+    holder INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+) STRICT;

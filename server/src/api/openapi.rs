@@ -1,0 +1,79 @@
+//! The OpenAPI document. Routes and types describe themselves; this adds what they share.
+
+use axum::routing::{MethodRouter, get};
+use http::StatusCode;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+
+use crate::http::Reply;
+use crate::node::Node;
+use crate::problem::Problem;
+
+pub const PATH: &str = "/api/openapi.json";
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Hopwire", description = "A self-hosted URL shortener. Times are RFC 3339, and errors are RFC 9457 problems."),
+    paths(visit),
+    components(schemas(Problem)),
+    security(("bearer" = []), ("header" = [])),
+)]
+struct Outline;
+
+/// Follow a short URL
+#[utoipa::path(
+    get, path = "/{code}", tag = "visits", security(), params(("code" = String, Path)),
+    responses(
+        (status = 302, description = "To the target", headers(("Location" = String))),
+        (status = 404, description = "Unknown, or not yet started. A browser gets a page"),
+        (status = 410, description = "Deleted, disabled or expired. A browser gets a page"),
+    ),
+)]
+#[expect(
+    dead_code,
+    reason = "the workers answer this route; it is here to be described"
+)]
+fn visit() {}
+
+pub fn outline() -> openapi::OpenApi {
+    let mut document = Outline::openapi();
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme(
+        "bearer",
+        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+    );
+    components.add_security_scheme(
+        "header",
+        SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-Api-Key"))),
+    );
+    document
+}
+
+pub fn route(mut document: openapi::OpenApi) -> MethodRouter<&'static Node> {
+    let problem = ResponseBuilder::new()
+        .description("A problem, whose `detail` names the cause")
+        .content(
+            "application/problem+json",
+            Content::new(Some(Ref::from_schema_name("Problem"))),
+        )
+        .build();
+    for path in document.paths.paths.values_mut() {
+        for operation in [
+            &mut path.get,
+            &mut path.post,
+            &mut path.patch,
+            &mut path.delete,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            operation
+                .responses
+                .responses
+                .insert("default".into(), problem.clone().into());
+        }
+    }
+    let json: &'static [u8] = crate::json::to_string(&document).into_bytes().leak();
+    get(async move || Reply::new(StatusCode::OK, "application/json", json))
+}

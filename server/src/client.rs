@@ -1,0 +1,79 @@
+//! Who is asking, as far as trusted proxies can tell.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Once;
+
+use ipnet::IpNet;
+
+pub fn is_trusted(address: IpAddr, proxies: &[IpNet]) -> bool {
+    proxies.iter().any(|network| network.contains(&address))
+}
+
+/// The first address from the right that is not a trusted proxy. Anything to its left was written
+/// by the client. `forwarded_for` holds each `X-Forwarded-For` header, in order.
+#[inline]
+pub fn address(peer: IpAddr, forwarded_for: &[&[u8]], proxies: &[IpNet]) -> IpAddr {
+    if forwarded_for.last().is_none_or(|header| header.is_empty()) {
+        return peer;
+    }
+    if !is_trusted(peer, proxies) {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            tracing::warn!("ignoring X-Forwarded-For from a peer that is not in --trusted-proxies");
+        });
+        return peer;
+    }
+    let hops = forwarded_for
+        .iter()
+        .rev()
+        .flat_map(|header| header.rsplit(|&byte| byte == b','));
+    let mut client = peer;
+    for hop in hops.map_while(parse_hop) {
+        client = hop;
+        if !is_trusted(hop, proxies) {
+            break;
+        }
+    }
+    client
+}
+
+/// Some load balancers add the port.
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(hop.trim_ascii()).ok()?;
+    let address = text
+        .parse()
+        .or_else(|_| text.parse().map(|socket: SocketAddr| socket.ip()));
+    address.ok().map(|address| address.to_canonical())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn believes_trusted_proxies_from_the_right() {
+        let proxies = ["10.0.0.0/8".parse().unwrap()];
+        for (peer, headers, client) in [
+            ("192.0.2.9", &["198.51.100.1"][..], "192.0.2.9"),
+            ("10.0.0.1", &[], "10.0.0.1"),
+            (
+                "10.0.0.1",
+                &["203.0.113.7, 198.51.100.1, 10.0.0.2"],
+                "198.51.100.1",
+            ),
+            (
+                "10.0.0.1",
+                &["203.0.113.7", "198.51.100.1:4711", "10.0.0.2"],
+                "198.51.100.1",
+            ),
+            ("10.0.0.1", &["[2001:db8::1]:443"], "2001:db8::1"),
+            ("10.0.0.1", &["203.0.113.7, unknown, 10.0.0.2"], "10.0.0.2"),
+        ] {
+            let headers: Vec<_> = headers.iter().map(|header| header.as_bytes()).collect();
+            assert_eq!(
+                address(peer.parse().unwrap(), &headers, &proxies).to_string(),
+                client
+            );
+        }
+    }
+}

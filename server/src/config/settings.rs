@@ -1,0 +1,227 @@
+//! Every setting of the server, declared once: its flag, variable, TOML key, default and help.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, value_parser};
+use hopwire_core::limit::Rate;
+use hopwire_core::memory::Cache;
+use hopwire_core::{Target, reuse};
+use ipnet::IpNet;
+use url::Url;
+
+use super::values;
+use crate::store::Partitions;
+
+#[derive(Args, Clone)]
+pub struct Settings {
+    /// A TOML file of settings, named like these flags. Flags and the environment come first
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// What short URLs start with [default: from --listen]
+    #[arg(long, value_name = "URL", value_parser = values::base_url)]
+    pub base_url: Option<Url>,
+    /// The folder for the admin key and, without Postgres, the links
+    #[arg(long, default_value = "hopwire-data", value_name = "FOLDER")]
+    pub data_dir: PathBuf,
+    /// Threads that serve requests [default: one for each core]
+    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..=1024))]
+    pub workers: Option<u16>,
+    /// How workers wait for sockets
+    #[arg(long, default_value = "auto")]
+    pub io_driver: IoDriver,
+    /// The most memory that cached links may take
+    #[arg(long, default_value = "512MiB", value_name = "SIZE", value_parser = values::size(Cache::FEWEST_BYTES, 1 << 42))]
+    pub cache_size: usize,
+    /// Addresses or networks whose X-Forwarded-For is believed
+    #[arg(long, value_delimiter = ',', value_name = "NETWORKS", value_parser = values::network)]
+    pub trusted_proxies: Vec<IpNet>,
+    /// What to log: error, warn, info or debug, or a `tracing` filter
+    #[arg(long, default_value = "info", value_name = "FILTER", value_parser = values::log_filter)]
+    pub log: String,
+    /// How to write the log
+    #[arg(long, default_value = "text")]
+    pub log_format: LogFormat,
+
+    /// Schemes that targets may have beside http and https, such as mailto
+    #[arg(long, help_heading = "Links", value_delimiter = ',', value_name = "SCHEMES", value_parser = values::scheme)]
+    pub allowed_schemes: Vec<String>,
+    /// How long a plain create returns the link made before: off, a duration, or forever
+    #[arg(long, help_heading = "Links", default_value = "6h", value_name = "WINDOW", value_parser = values::window)]
+    pub reuse_window: reuse::Window,
+    /// How many of the latest links are remembered for reuse, at about 45 bytes each
+    #[arg(
+        long,
+        help_heading = "Links",
+        default_value = "200000",
+        value_name = "COUNT"
+    )]
+    pub reuse_links: usize,
+
+    /// The longest target
+    #[arg(long, help_heading = "Limits", default_value = "16KiB", value_name = "SIZE", value_parser = values::size(64, Target::MOST_BYTES))]
+    pub max_url_size: usize,
+    /// The longest request line and headers
+    #[arg(long, help_heading = "Limits", default_value = "32KiB", value_name = "SIZE", value_parser = values::size(1 << 10, 1 << 20))]
+    pub max_head_size: usize,
+    /// The longest request body
+    #[arg(long, help_heading = "Limits", default_value = "16MiB", value_name = "SIZE", value_parser = values::size(1 << 10, 64 << 20))]
+    pub max_body_size: usize,
+    /// The most open connections. The limit on open files may lower it
+    #[arg(long, help_heading = "Limits", default_value = "100000", value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
+    pub max_connections: u32,
+    /// The time for a request's head to arrive
+    #[arg(long, help_heading = "Limits", default_value = "10s", value_name = "DURATION", value_parser = values::duration)]
+    pub head_timeout: Duration,
+    /// The time for a request's body to arrive, and for an answer to be read
+    #[arg(long, help_heading = "Limits", default_value = "60s", value_name = "DURATION", value_parser = values::duration)]
+    pub body_timeout: Duration,
+    /// How long a connection may sit between requests. Keep it above your load balancer's
+    #[arg(long, help_heading = "Limits", default_value = "75s", value_name = "DURATION", value_parser = values::duration)]
+    pub idle_timeout: Duration,
+    /// Requests that one key may make, such as 600/1m [default: no limit]
+    #[arg(long, help_heading = "Limits", value_name = "RATE", value_parser = values::rate)]
+    pub key_rate_limit: Option<Rate>,
+    /// Requests that one client address may make, redirects too [default: no limit]
+    #[arg(long, help_heading = "Limits", value_name = "RATE", value_parser = values::rate)]
+    pub address_rate_limit: Option<Rate>,
+
+    /// postgres://user:password@host/database [default: SQLite in the data folder]
+    #[arg(long, help_heading = "Postgres", value_name = "URL", value_parser = values::ServiceUrl(&["postgres", "postgresql"]))]
+    pub database_url: Option<Url>,
+    /// The most connections that this node opens
+    #[arg(long, help_heading = "Postgres", default_value = "16", value_name = "COUNT", value_parser = value_parser!(u16).range(4..))]
+    pub database_connections: u16,
+    /// The deadline of each call
+    #[arg(long, help_heading = "Postgres", default_value = "5s", value_name = "DURATION", value_parser = values::duration)]
+    pub database_timeout: Duration,
+    /// How links are split into partitions. Read at first start only
+    #[arg(long, help_heading = "Postgres", default_value = "modulo")]
+    pub partition_by: PartitionBy,
+    /// The number of partitions. Read at first start only
+    #[arg(long, help_heading = "Postgres", default_value = "8", value_name = "COUNT", value_parser = value_parser!(u16).range(1..=256))]
+    pub partitions: u16,
+    /// Ids in each range partition. Read at first start only
+    #[arg(long, help_heading = "Postgres", default_value = "250000000", value_name = "COUNT", value_parser = value_parser!(u64).range(1..=1 << 47))]
+    pub partition_ids: u64,
+    /// How long changes are kept for other nodes. One that is away for longer drops its cache
+    #[arg(long, help_heading = "Postgres", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
+    pub feed_retention: Duration,
+
+    /// redis://host, or rediss:// for TLS. It needs Postgres
+    #[arg(long, help_heading = "Redis", value_name = "URL", value_parser = values::ServiceUrl(&["redis", "rediss", "redis+unix"]))]
+    pub redis_url: Option<Url>,
+    /// The deadline of each call
+    #[arg(long, help_heading = "Redis", default_value = "250ms", value_name = "DURATION", value_parser = values::duration)]
+    pub redis_timeout: Duration,
+
+    /// host:port of one broker or more
+    #[arg(
+        long,
+        help_heading = "Kafka",
+        value_delimiter = ',',
+        value_name = "BROKERS"
+    )]
+    pub kafka_brokers: Vec<String>,
+    /// Whether to connect with TLS
+    #[arg(long, help_heading = "Kafka", default_value = "false", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub kafka_tls: bool,
+    /// PEM roots for the brokers' certificates [default: the system's]
+    #[arg(long, help_heading = "Kafka", value_name = "FILE")]
+    pub kafka_ca_file: Option<String>,
+    /// A PEM client certificate
+    #[arg(long, help_heading = "Kafka", value_name = "FILE")]
+    pub kafka_cert_file: Option<String>,
+    /// The client certificate's PEM key
+    #[arg(long, help_heading = "Kafka", value_name = "FILE")]
+    pub kafka_key_file: Option<String>,
+    /// How to sign in
+    #[arg(long, help_heading = "Kafka", default_value = "SCRAM-SHA-512", value_parser = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])]
+    pub kafka_sasl_mechanism: String,
+    /// Turns SASL on
+    #[arg(long, help_heading = "Kafka", value_name = "NAME")]
+    pub kafka_username: Option<String>,
+    /// Better given in the environment, since other users can read flags
+    #[arg(long, help_heading = "Kafka", value_name = "PASSWORD")]
+    pub kafka_password: Option<String>,
+    /// Partitions of a topic that does not exist yet
+    #[arg(long, help_heading = "Kafka", default_value = "6", value_name = "COUNT", value_parser = value_parser!(u16).range(1..))]
+    pub kafka_partitions: u16,
+    /// Creates are refused while Kafka is further behind than this
+    #[arg(long, help_heading = "Kafka", default_value = "4GiB", value_name = "SIZE", value_parser = values::size(1, 1 << 50))]
+    pub outbox_limit: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum IoDriver {
+    /// io_uring where the kernel allows it, else epoll
+    Auto,
+    Uring,
+    Epoll,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PartitionBy {
+    Modulo,
+    Range,
+}
+
+impl Settings {
+    pub fn worker_count(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.workers.map_or_else(cores, usize::from)
+    }
+
+    pub fn partitions(&self) -> Partitions {
+        match self.partition_by {
+            PartitionBy::Modulo => Partitions::Modulo {
+                count: self.partitions,
+            },
+            PartitionBy::Range => Partitions::Range {
+                count: self.partitions,
+                ids: self.partition_ids,
+            },
+        }
+    }
+
+    /// The checks that span several settings.
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        let has_tls_file = self.kafka_ca_file.is_some() || self.kafka_cert_file.is_some();
+        let faults = [
+            (
+                self.redis_url.is_some() && self.database_url.is_none(),
+                "--redis-url needs --database-url: Redis is shared by nodes, and SQLite serves one",
+            ),
+            (
+                !self.kafka_brokers.is_empty() && !cfg!(feature = "kafka"),
+                "--kafka-brokers needs a build with the `kafka` feature",
+            ),
+            (
+                self.kafka_username.is_some() != self.kafka_password.is_some(),
+                "--kafka-username and --kafka-password go together",
+            ),
+            (
+                self.kafka_cert_file.is_some() != self.kafka_key_file.is_some(),
+                "--kafka-cert-file and --kafka-key-file go together",
+            ),
+            (
+                has_tls_file && !self.kafka_tls,
+                "--kafka-ca-file and --kafka-cert-file need --kafka-tls",
+            ),
+        ];
+        faults
+            .into_iter()
+            .find(|(is_fault, _)| *is_fault)
+            .map_or(Ok(()), |(_, message)| Err(message))
+    }
+}

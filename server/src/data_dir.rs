@@ -1,0 +1,90 @@
+//! The data folder: one server at a time, and the home of the admin key.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+
+const KEY_VARIABLE: &str = "HOPWIRE_ADMIN_KEY";
+const FEWEST_KEY_CHARS: usize = 16;
+
+pub struct DataDir {
+    path: PathBuf,
+    /// The kernel frees the lock however the process ends.
+    _lock: File,
+}
+
+impl DataDir {
+    pub fn lock(path: &Path) -> anyhow::Result<Self> {
+        let unusable = || {
+            format!(
+                "cannot write to {}; choose another --data-dir",
+                path.display()
+            )
+        };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .with_context(unusable)?;
+        let lock = File::create(path.join("lock")).with_context(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self {
+                path: path.into(),
+                _lock: lock,
+            }),
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "another Hopwire is using {}; stop it, or choose another --data-dir",
+                    path.display()
+                )
+            }
+            Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
+        }
+    }
+
+    /// The key from the environment, else from `admin.key`, which is made if it is missing.
+    pub fn admin_key(&self) -> anyhow::Result<String> {
+        let file = self.path.join("admin.key");
+        let (key, source) = match std::env::var_os(KEY_VARIABLE) {
+            Some(key) => (key.to_string_lossy().into_owned(), KEY_VARIABLE.into()),
+            None => {
+                let key = match std::fs::read_to_string(&file) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => write_key(&file),
+                    read => read,
+                };
+                (
+                    key.with_context(|| format!("cannot use {}", file.display()))?,
+                    file.display().to_string(),
+                )
+            }
+        };
+        let key = key.trim();
+        ensure!(
+            key.len() >= FEWEST_KEY_CHARS && key.bytes().all(|byte| byte.is_ascii_graphic()),
+            "{source} must hold {FEWEST_KEY_CHARS} or more ASCII characters, with no spaces"
+        );
+        tracing::info!("the admin key is in {source}");
+        Ok(key.into())
+    }
+}
+
+/// Written aside and renamed, so that a crash cannot leave half a key.
+fn write_key(path: &Path) -> std::io::Result<String> {
+    let (key, aside) = (
+        format!("hw_{}\n", hex::encode(crate::random::<20>())),
+        path.with_extension("new"),
+    );
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&aside)?;
+    file.write_all(key.as_bytes())?;
+    file.sync_all()?;
+    std::fs::rename(aside, path)?;
+    Ok(key)
+}

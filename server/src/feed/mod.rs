@@ -1,0 +1,209 @@
+//! The feed: every committed batch, in order. Each node follows it to keep its memory true.
+
+pub mod events;
+pub mod janitor;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use hopwire_core::Version;
+use hopwire_core::feed::Change;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::node::Base;
+use crate::problem::Problem;
+use crate::store::{FeedState, StoreError};
+use crate::write::Reuse;
+
+/// How soon an edit shows on other nodes.
+const SHARED_POLL: Duration = Duration::from_millis(25);
+/// Alone, a node hears of its own writes at once; it polls for a commit that seemed to fail.
+const ALONE_POLL: Duration = Duration::from_millis(500);
+/// Timers round up to a millisecond, so a flood of unknown codes costs about 330 polls a second.
+const SHORTEST_GAP: Duration = Duration::from_millis(2);
+/// More versions than any other node can have seen beyond this one.
+const SKIP_AFTER_LOSS: u64 = 1_000_000;
+
+pub struct Feed {
+    base: &'static Base,
+    reuse: &'static Reuse,
+    progress: Mutex<Progress>,
+    /// Requests whose answer is final only after the next poll.
+    waiting: Mutex<Vec<oneshot::Sender<Result<(), StoreError>>>>,
+    wants_poll: Notify,
+    pub polls: AtomicU64,
+    pub resets: AtomicU64,
+}
+
+struct Progress {
+    /// Everything up to here is in memory.
+    position: Version,
+    /// This node's own commits beyond the position.
+    ahead: BTreeSet<Version>,
+    /// The highest version seen before the database lost commits, until the feed has skipped it.
+    lost: Option<Version>,
+    state: FeedState,
+    caught_up_at: Instant,
+}
+
+impl Feed {
+    pub fn start(base: &'static Base, reuse: &'static Reuse, state: FeedState) -> &'static Self {
+        let progress = Progress {
+            position: state.head,
+            ahead: BTreeSet::new(),
+            lost: None,
+            state,
+            caught_up_at: Instant::now(),
+        };
+        let feed = crate::forever(Self {
+            base,
+            reuse,
+            progress: progress.into(),
+            waiting: Mutex::default(),
+            wants_poll: Notify::new(),
+            polls: AtomicU64::new(0),
+            resets: AtomicU64::new(0),
+        });
+        base.tasks.spawn("feed follower", feed.follow());
+        feed
+    }
+
+    pub fn position(&self) -> Version {
+        self.progress.lock().position
+    }
+
+    /// As of the last poll.
+    pub fn state(&self) -> FeedState {
+        self.progress.lock().state
+    }
+
+    /// How long ago this node last knew that it had every change.
+    pub fn lag(&self) -> Duration {
+        self.progress.lock().caught_up_at.elapsed()
+    }
+
+    /// Waits until memory holds every write that was acknowledged, anywhere, before this call.
+    pub async fn catch_up(&self) -> Result<(), Problem> {
+        if !self.base.store.db.is_up() {
+            return Err(StoreError::new("it is down").into());
+        }
+        let (sender, receiver) = oneshot::channel();
+        let is_first = {
+            let mut waiting = self.waiting.lock();
+            waiting.push(sender);
+            waiting.len() == 1
+        };
+        if is_first {
+            self.wants_poll.notify_one();
+        }
+        Ok(receiver.await.map_err(|_| Problem::internal())??)
+    }
+
+    /// Takes in this node's own commit. `before` is memory's stamp from before it began.
+    pub fn apply_own(&self, before: Version, version: Version, changes: &[Change]) {
+        if version <= before {
+            self.went_backwards(before);
+        }
+        self.apply(version, changes);
+    }
+
+    fn apply(&self, version: Version, changes: &[Change]) {
+        // Held throughout, so that whoever finds a version applied finds all of it applied.
+        let progress = &mut *self.progress.lock();
+        if version <= progress.position || !progress.ahead.insert(version) {
+            return;
+        }
+        self.base.memory.apply(version, changes);
+        self.reuse.apply(changes);
+        while progress.ahead.remove(&progress.position.next()) {
+            progress.position = progress.position.next();
+        }
+    }
+
+    async fn follow(&self) {
+        let pause = if self.base.is_shared {
+            SHARED_POLL
+        } else {
+            ALONE_POLL
+        };
+        loop {
+            // Whether someone asked or the pause ran out, it is time to poll.
+            let _ = timeout(pause, self.wants_poll.notified()).await;
+            let (began, waiting) = (Instant::now(), std::mem::take(&mut *self.waiting.lock()));
+            let result = self.poll().await;
+            if result.is_ok() {
+                self.progress.lock().caught_up_at = began;
+            }
+            for request in waiting {
+                // Its client may have left.
+                let _ = request.send(result.clone());
+            }
+            sleep_until(began + SHORTEST_GAP).await;
+        }
+    }
+
+    /// Reads the feed as far as its head was when the call began.
+    async fn poll(&self) -> Result<(), StoreError> {
+        let (store, mut goal) = (&self.base.store, None);
+        loop {
+            let lost = self.progress.lock().lost;
+            if let Some(seen) = lost {
+                store
+                    .skip_feed_to(Version(seen.0 + SKIP_AFTER_LOSS))
+                    .await?;
+                self.progress.lock().lost = None;
+                self.reset(store.feed_state().await?.head);
+            }
+            let (seen, mut position) = (self.base.memory.stamp(), self.position());
+            self.polls.fetch_add(1, Relaxed);
+            let (state, rows) = store.changes_after(position).await?;
+            self.progress.lock().state = state;
+            if state.head < seen {
+                self.went_backwards(seen);
+                continue;
+            }
+            let from = position;
+            for row in rows {
+                let Some(changes) = Change::decode_all(&row.data)
+                    .ok()
+                    .filter(|_| row.version == position.next())
+                else {
+                    break;
+                };
+                self.apply(row.version, &changes);
+                position = row.version;
+            }
+            // The next row is trimmed, skipped, or written by a newer version than this one.
+            if position == from && self.position() < state.head {
+                tracing::warn!("this node missed changes; it drops its cache and warms up again");
+                self.reset(state.head);
+            }
+            if self.position() >= *goal.get_or_insert(state.head) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// After a restore, or a failover without synchronous replication. Version numbers must not be
+    /// given twice, since stamps in Redis and ids of events carry them.
+    fn went_backwards(&self, seen: Version) {
+        tracing::error!("the database has lost commits; every node drops its cache");
+        self.progress.lock().lost = Some(seen);
+        self.reset(seen);
+        self.wants_poll.notify_one();
+    }
+
+    fn reset(&self, head: Version) {
+        let progress = &mut *self.progress.lock();
+        // Own commits beyond the head were taken in, and are about to be forgotten with the rest.
+        let head = progress.ahead.last().map_or(head, |&own| own.max(head));
+        self.base.memory.reset(head);
+        self.reuse.reset();
+        self.resets.fetch_add(1, Relaxed);
+        progress.position = head;
+        progress.ahead.clear();
+    }
+}

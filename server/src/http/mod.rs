@@ -1,0 +1,10 @@
+//! HTTP/1.1 as RFC 9112 has it, on plain bytes. The workers do the I/O.
+
+mod chunked;
+mod head;
+pub mod pages;
+mod reply;
+
+pub use chunked::Chunked;
+pub use head::{Framing, Head, to_request};
+pub use reply::{Manner, Reply};

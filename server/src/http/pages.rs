@@ -1,0 +1,84 @@
+//! What a visitor sees when there is no redirect: a small page, or a problem for a program.
+
+use std::sync::LazyLock;
+
+use http::StatusCode;
+
+use super::Reply;
+use crate::problem::Problem;
+
+const HTML: &str = "text/html; charset=utf-8";
+
+/// Small, since a flood of unknown codes is answered with it.
+macro_rules! page {
+    ($title:literal, $text:literal) => {
+        concat!(
+            "<!doctype html><html lang=en><meta name=viewport content=\"width=device-width\"><title>",
+            $title,
+            "</title><body style=\"font:1.1em/1.5 system-ui;margin:25vh 1em;text-align:center\">",
+            "<meta name=color-scheme content=\"light dark\"><h1>",
+            $title,
+            "</h1><p>",
+            $text
+        )
+        .as_bytes()
+    };
+}
+
+struct Refusal {
+    page: Reply,
+    problem: Reply,
+}
+
+impl Refusal {
+    fn new(problem: Problem, page: &'static [u8]) -> Self {
+        Self {
+            page: Reply::new(problem.status(), HTML, page),
+            problem: problem.into(),
+        }
+    }
+
+    fn reply(&self, wants_html: bool) -> &Reply {
+        if wants_html {
+            &self.page
+        } else {
+            &self.problem
+        }
+    }
+}
+
+pub fn not_found(wants_html: bool) -> &'static Reply {
+    static REFUSAL: LazyLock<Refusal> = LazyLock::new(|| {
+        Refusal::new(
+            Problem::no_such_link(),
+            page!("Link not found", "Check the address: capitals matter."),
+        )
+    });
+    REFUSAL.reply(wants_html)
+}
+
+pub fn gone(wants_html: bool) -> &'static Reply {
+    static REFUSAL: LazyLock<Refusal> = LazyLock::new(|| {
+        let problem = Problem::new(StatusCode::GONE, "this link has expired or been removed");
+        Refusal::new(
+            problem,
+            page!("This link is gone", "It has expired or been removed."),
+        )
+    });
+    REFUSAL.reply(wants_html)
+}
+
+/// A 429 or a 503, which pass with time.
+pub fn try_again(problem: Problem, wants_html: bool) -> Reply {
+    match problem.retry_after_seconds {
+        Some(seconds) if wants_html => {
+            let page = page!(
+                "Try again in a moment",
+                "This link cannot be opened just now."
+            );
+            Reply::new(problem.status(), HTML, page)
+                .with_header(http::header::RETRY_AFTER, seconds.into())
+        }
+        _ => problem.into(),
+    }
+}

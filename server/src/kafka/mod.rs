@@ -1,0 +1,93 @@
+//! What every Kafka client of ours shares.
+
+mod flusher;
+
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
+
+pub use flusher::Flusher;
+
+use crate::config::Settings;
+
+/// The deadline of each call to the brokers.
+pub const DEADLINE: Duration = Duration::from_secs(10);
+
+pub fn client_config(settings: &Settings) -> ClientConfig {
+    let protocol = match (settings.kafka_username.is_some(), settings.kafka_tls) {
+        (false, false) => "plaintext",
+        (false, true) => "ssl",
+        (true, false) => "sasl_plaintext",
+        (true, true) => "sasl_ssl",
+    };
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", settings.kafka_brokers.join(","))
+        .set("client.id", "hopwire")
+        .set("security.protocol", protocol)
+        .set("socket.keepalive.enable", "true")
+        .set("reconnect.backoff.max.ms", "1000")
+        .set_log_level(RDKafkaLogLevel::Error);
+    let mechanism = settings
+        .kafka_username
+        .as_ref()
+        .map(|_| &settings.kafka_sasl_mechanism);
+    for (key, value) in [
+        ("ssl.ca.location", settings.kafka_ca_file.as_ref()),
+        (
+            "ssl.certificate.location",
+            settings.kafka_cert_file.as_ref(),
+        ),
+        ("ssl.key.location", settings.kafka_key_file.as_ref()),
+        ("sasl.mechanism", mechanism),
+        ("sasl.username", settings.kafka_username.as_ref()),
+        ("sasl.password", settings.kafka_password.as_ref()),
+    ] {
+        value.map(|value| config.set(key, value));
+    }
+    config
+}
+
+/// Makes a topic with the brokers' default replication, unless it exists or that is not allowed.
+pub async fn ensure_topic(settings: &Settings, topic: &str) -> anyhow::Result<()> {
+    use RDKafkaErrorCode::{
+        ClusterAuthorizationFailed, TopicAlreadyExists, TopicAuthorizationFailed,
+    };
+    let admin: AdminClient<Logs> = client_config(settings).create_with_context(Logs)?;
+    let topics = [NewTopic::new(
+        topic,
+        settings.kafka_partitions.into(),
+        TopicReplication::Fixed(-1),
+    )];
+    match admin
+        .create_topics(
+            &topics,
+            &AdminOptions::new().request_timeout(Some(DEADLINE)),
+        )
+        .await?
+        .pop()
+    {
+        Some(Err((
+            _,
+            TopicAlreadyExists | TopicAuthorizationFailed | ClusterAuthorizationFailed,
+        ))) => Ok(()),
+        Some(Err((_, code))) => anyhow::bail!("cannot create the topic {topic}: {code}"),
+        _ => Ok(()),
+    }
+}
+
+/// The library reports each attempt to reconnect, which would flood the log.
+pub struct Logs;
+
+impl ClientContext for Logs {
+    fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
+        crate::log::warn_sparingly(format_args!("kafka: {message}"));
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        crate::log::warn_sparingly(format_args!("kafka: {reason}"));
+    }
+}

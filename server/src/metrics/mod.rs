@@ -1,0 +1,299 @@
+//! `/metrics`. Each part keeps plain counters of its own, which are gathered here at a scrape.
+
+mod scrape;
+mod traffic;
+
+use std::fmt;
+use std::time::Duration;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::registry::Registry;
+
+pub use scrape::Scrape;
+pub use traffic::Traffic;
+
+use crate::node::Node;
+use crate::pool::{Pool, Status, Tier};
+
+pub async fn render(node: &'static Node) -> String {
+    // A scrape matters most when the store is in trouble, so it does not wait long for it.
+    let store_bytes =
+        tokio::time::timeout(Duration::from_millis(500), node.store.bytes_on_disk()).await;
+    let figures = Figures {
+        node,
+        store_bytes: store_bytes.ok().and_then(Result::ok),
+    };
+    let (mut registry, mut text) = (Registry::with_prefix("hopwire"), String::new());
+    registry.register_collector(Box::new(figures));
+    text::encode(&mut text, &registry).expect("it is a string");
+    text
+}
+
+struct Figures {
+    node: &'static Node,
+    store_bytes: Option<u64>,
+}
+
+impl fmt::Debug for Figures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Figures")
+    }
+}
+
+impl Collector for Figures {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let scrape = &mut Scrape(encoder);
+        if let Some(bytes) = self.store_bytes {
+            scrape.gauge("store_bytes", "The size of the database", bytes as f64)?;
+        }
+        [requests, redirects, writes, pools]
+            .iter()
+            .try_for_each(|part| part(self.node, scrape))
+    }
+}
+
+fn requests(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
+    let total = |of: &dyn Fn(&Traffic) -> u64| node.traffic.iter().map(of).sum::<u64>();
+    let responses = (100..600).map(|status| {
+        (
+            status.to_string(),
+            total(&|traffic| traffic.responses(status)),
+        )
+    });
+    let responses = Vec::from_iter(responses.filter(|(_, count)| *count > 0));
+    scrape.counters(
+        "responses",
+        "Answers, by status",
+        responses
+            .iter()
+            .map(|(status, count)| (vec![("status", &**status)], *count)),
+    )?;
+    scrape.gauge(
+        "workers",
+        "Threads that serve requests",
+        node.traffic.len() as f64,
+    )?;
+    scrape.gauge(
+        "connections",
+        "Open connections",
+        total(&Traffic::connections) as f64,
+    )?;
+    scrape.counter(
+        "slow_visits",
+        "Visits that memory could not answer at once",
+        total(&Traffic::slow_visits),
+    )?;
+    let dependencies = node
+        .dependencies()
+        .into_iter()
+        .map(|(name, is_up)| (vec![("dependency", name)], is_up.into()));
+    scrape.gauges(
+        "dependency_up",
+        "0 while calls to it keep failing",
+        dependencies,
+    )
+}
+
+fn redirects(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
+    let cache = node.memory.cache.size();
+    scrape.gauge(
+        "warm",
+        "1 once warm-up has read every link",
+        node.memory.filter.is_complete().into(),
+    )?;
+    scrape.gauge("cache_links", "Links in memory", cache.links as f64)?;
+    scrape.gauge("cache_bytes", "Memory that they take", cache.bytes as f64)?;
+    scrape.count(
+        "redis_hits",
+        "Codes that Redis answered for",
+        &node.loader.redis_hits,
+    )?;
+    scrape.count(
+        "store_lookups",
+        "Codes that the store was asked about, for a visit",
+        &node.store.lookups,
+    )?;
+    scrape.count("feed_polls", "Queries of the feed", &node.feed.polls)?;
+    scrape.count(
+        "feed_resets",
+        "Times that this node missed changes and dropped its cache",
+        &node.feed.resets,
+    )?;
+    scrape.gauge(
+        "feed_position",
+        "The last version that this node has taken in",
+        node.feed.position().0 as f64,
+    )?;
+    scrape.gauge(
+        "feed_lag_seconds",
+        "Time since this node last knew that it had every change",
+        node.feed.lag().as_secs_f64(),
+    )
+}
+
+fn writes(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
+    let state = node.feed.state();
+    scrape.gauge(
+        "store_links",
+        "Links in the store, deleted ones too",
+        state.links as f64,
+    )?;
+    scrape.count(
+        "commits",
+        "Batches of writes that this node committed",
+        &node.writer.commits,
+    )?;
+    scrape.count(
+        "commit_conflicts",
+        "Batches that lost a race and were decided again",
+        &node.writer.conflicts,
+    )?;
+    scrape.count(
+        "links_written",
+        "Links that this node made, changed or deleted",
+        &node.writer.links_written,
+    )?;
+    if let Some(backlog) = state.backlog {
+        let batches = state.head.0.saturating_sub(backlog.flushed.0);
+        scrape.gauge(
+            "outbox_lag_batches",
+            "Batches that Kafka has yet to get",
+            batches as f64,
+        )?;
+        scrape.gauge(
+            "outbox_lag_bytes",
+            "Their size, which --outbox-limit bounds",
+            backlog.bytes as f64,
+        )?;
+    }
+    #[cfg(feature = "kafka")]
+    if let Some(flusher) = node.flusher {
+        let is_active = flusher.is_active.load(std::sync::atomic::Ordering::Relaxed);
+        scrape.gauge(
+            "flusher_active",
+            "1 on the node that sends the outbox",
+            is_active.into(),
+        )?;
+        scrape.count(
+            "events_flushed",
+            "Events that this node sent to Kafka",
+            &flusher.events,
+        )?;
+    }
+    Ok(())
+}
+
+fn pools(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
+    let all = Vec::from_iter(node.pools.all().map(|pool| (pool, pool.status())));
+    let mut counter = |name, help, of: fn(&Pool, &Status) -> u64| {
+        scrape.counters(
+            name,
+            help,
+            all.iter()
+                .map(|(pool, status)| (vec![("pool", pool.name)], of(pool, status))),
+        )
+    };
+    counter("pool_acquires", "Requests for codes", |_, status| {
+        status.acquires
+    })?;
+    counter(
+        "pool_fallbacks",
+        "Acquires that found too few codes in the local pool",
+        |_, status| status.fallbacks,
+    )?;
+    counter(
+        "pool_failures",
+        "Acquires that got no codes",
+        |_, status| status.failures,
+    )?;
+    counter(
+        "pool_refills",
+        "Leases that refilled a local pool",
+        |_, status| status.refills,
+    )?;
+    counter("pool_spot_codes", "Codes made on the spot", |_, status| {
+        status.codes_made_on_the_spot
+    })?;
+    counter(
+        "pool_generated_codes",
+        "Codes made ahead, in the whole cluster",
+        |pool, _| pool.generation_stats().generated,
+    )?;
+
+    let mut gauge = |name, help, of: fn(&Pool, &Status) -> f64| {
+        scrape.gauges(
+            name,
+            help,
+            all.iter()
+                .map(|(pool, status)| (vec![("pool", pool.name)], of(pool, status))),
+        )
+    };
+    gauge(
+        "pool_health",
+        "0 healthy, 1 warning, 2 critical",
+        |pool, _| f64::from(pool.health().status as u8),
+    )?;
+    gauge(
+        "pool_generating",
+        "0 while background generation is stopped",
+        |_, status| status.generating.into(),
+    )?;
+    gauge(
+        "pool_generation_rate",
+        "Codes a second, while generating",
+        |pool, _| pool.generation_stats().codes_per_second,
+    )?;
+    gauge(
+        "pool_success_ratio",
+        "The share of acquires that got codes",
+        |_, status| status.success_rate,
+    )?;
+    gauge(
+        "pool_code_space_used_ratio",
+        "The share of all codes that is spent",
+        |_, status| status.code_space_used,
+    )?;
+
+    let tiers = all.iter().flat_map(|(pool, status)| {
+        let tiers = [
+            ("local", Some(&status.local)),
+            ("redis", status.redis.as_ref()),
+            ("store", Some(&status.store)),
+        ];
+        tiers
+            .into_iter()
+            .filter_map(|(name, tier)| Some((vec![("pool", pool.name), ("tier", name)], tier?)))
+    });
+    let served = tiers
+        .clone()
+        .map(|(labels, tier)| (labels, tier.codes_served));
+    scrape.counters(
+        "pool_served_codes",
+        "Codes that this node took from each tier",
+        served,
+    )?;
+    let mut gauge = |name, help, of: fn(&Tier) -> f64| {
+        scrape.gauges(
+            name,
+            help,
+            tiers.clone().map(|(labels, tier)| (labels, of(tier))),
+        )
+    };
+    gauge("pool_size", "Codes in each tier", |tier| tier.size as f64)?;
+    gauge(
+        "pool_capacity",
+        "The size that each tier refills to",
+        |tier| tier.capacity as f64,
+    )?;
+    gauge(
+        "pool_take_mean_seconds",
+        "Time of an acquire (local) or a lease, since the start",
+        |tier| tier.mean_us / 1e6,
+    )?;
+    gauge(
+        "pool_take_p99_seconds",
+        "The same, at the 99th percentile",
+        |tier| tier.p99_us / 1e6,
+    )
+}

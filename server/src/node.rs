@@ -1,0 +1,156 @@
+//! One running Hopwire: its parts, and how they are wired together.
+
+use std::time::Duration;
+
+use hopwire_core::link::TargetPolicy;
+use hopwire_core::memory::{KeyHasher, Memory};
+use url::Url;
+
+use crate::api::{Keys, Urls};
+use crate::config::{Config, Settings};
+use crate::feed::{self, Feed};
+use crate::limits::Limits;
+use crate::metrics::Traffic;
+use crate::pool::Pools;
+use crate::redirect::{self, Loader, RedisLinks};
+use crate::redis::Redis;
+use crate::store::Store;
+use crate::tasks::Tasks;
+use crate::write::{Reuse, Writer};
+use crate::{forever, random};
+
+/// What every part stands on.
+pub struct Base {
+    pub config: Config,
+    pub store: Store,
+    /// Whether other nodes may be writing too.
+    pub is_shared: bool,
+    pub redis: Option<Redis>,
+    pub memory: Memory,
+    pub tasks: Tasks,
+}
+
+impl Base {
+    pub fn settings(&self) -> &Settings {
+        &self.config.settings
+    }
+}
+
+pub struct Node {
+    base: &'static Base,
+    pub urls: &'static Urls,
+    pub targets: TargetPolicy,
+    pub keys: Keys,
+    pub limits: &'static Limits,
+    pub feed: &'static Feed,
+    pub loader: &'static Loader,
+    pub pools: &'static Pools,
+    pub reuse: &'static Reuse,
+    pub writer: &'static Writer,
+    /// One for each worker.
+    pub traffic: Box<[Traffic]>,
+    #[cfg(feature = "kafka")]
+    pub flusher: Option<&'static crate::kafka::Flusher>,
+}
+
+impl std::ops::Deref for Node {
+    type Target = &'static Base;
+
+    fn deref(&self) -> &&'static Base {
+        &self.base
+    }
+}
+
+impl Node {
+    /// Starts everything but the workers. It can answer at once, and warms up meanwhile.
+    pub async fn start(
+        config: Config,
+        store: Store,
+        base_url: Url,
+        admin_key: String,
+    ) -> anyhow::Result<&'static Self> {
+        let settings = &config.settings;
+        let redis = settings
+            .redis_url
+            .as_ref()
+            .map(|url| Redis::new(url, settings.redis_timeout, &store.name));
+        if !settings.kafka_brokers.is_empty() {
+            store.attach_kafka().await?;
+        }
+        let state = store.feed_state().await?;
+        let memory = Memory::new(
+            settings.cache_size,
+            KeyHasher(u64::from_le_bytes(random())),
+            state.head,
+        );
+        if redis.is_some() {
+            let (floor, edits) = store.recent_edits().await?;
+            memory.recall_edits(floor, &edits);
+        }
+        let base = forever(Base {
+            is_shared: store.is_shared(),
+            redis: redis.transpose()?,
+            config,
+            store,
+            memory,
+            tasks: Tasks::on_this_runtime(),
+        });
+
+        let settings = base.settings();
+        let urls = forever(Urls::new(&base_url));
+        let reuse = Reuse::start(base).await?;
+        let feed = Feed::start(base, reuse, state);
+        let redis_links = RedisLinks::start(base);
+        let pools = Pools::start(base).await?;
+        redirect::warm::start(base, reuse, redis_links);
+        feed::janitor::start(base, feed);
+        Ok(forever(Self {
+            base,
+            urls,
+            targets: TargetPolicy {
+                max_bytes: settings.max_url_size,
+                schemes: settings.allowed_schemes.clone(),
+                base_url,
+            },
+            keys: Keys::new(admin_key),
+            limits: Limits::start(base),
+            feed,
+            loader: Loader::start(base, redis_links),
+            pools,
+            reuse,
+            writer: Writer::start(base, feed, reuse, redis_links, urls),
+            traffic: (0..settings.worker_count())
+                .map(|_| Traffic::default())
+                .collect(),
+            #[cfg(feature = "kafka")]
+            flusher: crate::kafka::Flusher::start(base, feed)?,
+        }))
+    }
+
+    /// Each service that this node uses, and whether it is up.
+    pub fn dependencies(&self) -> Vec<(&'static str, bool)> {
+        let mut all = vec![(self.store.db.dialect().name, self.store.db.is_up())];
+        all.extend(self.redis.as_ref().map(|redis| ("redis", redis.is_up())));
+        #[cfg(feature = "kafka")]
+        all.extend(self.flusher.map(|flusher| ("kafka", flusher.is_up())));
+        all
+    }
+
+    /// Puts away what is worth keeping, once the workers have stopped. Nothing here is needed for
+    /// a promise, so a dependency that is down is not waited for.
+    pub async fn stop(&'static self) {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        let finish = async {
+            if let Err(problem) = self.pools.stop().await {
+                tracing::warn!("unused codes were not put back: {}", problem.detail);
+            }
+            #[cfg(feature = "kafka")]
+            if let Some(flusher) = self.flusher {
+                flusher.stop().await;
+            }
+        };
+        if tokio::time::timeout(PATIENCE, finish).await.is_err() {
+            tracing::warn!("stopped without waiting longer for the database or Kafka");
+        }
+    }
+}

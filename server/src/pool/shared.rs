@@ -1,0 +1,235 @@
+//! The tier that all nodes share: blocks in the store, each with a copy in a Redis list.
+//!
+//! Redis only suggests. A restored snapshot or a retried push repeats blocks, so a block belongs
+//! to the node that deletes its row and to no other.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use hopwire_core::Code;
+use hopwire_core::pool::{Block, Usage};
+use parking_lot::Mutex;
+
+use super::Sequence;
+use crate::node::Base;
+use crate::problem::Problem;
+use crate::redis::Redis;
+use crate::store::{PoolState, StoreError, StoredBlock};
+
+/// Blocks in one command to Redis.
+const BLOCKS_A_PUSH: usize = 100;
+/// Blocks are leased in order of id, and those below this were put back.
+const FIRST_NEW_BLOCK: u64 = 1 << 62;
+
+pub struct Shared {
+    base: &'static Base,
+    /// The pool's name in the store.
+    pub key: String,
+    /// Redis, and the list's name there.
+    list: Option<(&'static Redis, String)>,
+    block_codes: usize,
+    block_ids: &'static Sequence,
+    /// As of the last refresh.
+    pub state: Mutex<PoolState>,
+    /// Set when another node has cleared the pool.
+    pub was_cleared: AtomicBool,
+    pub listed_blocks: AtomicU64,
+    pub from_redis: Mutex<Usage>,
+    pub from_table: Mutex<Usage>,
+}
+
+impl Shared {
+    pub async fn open(
+        base: &'static Base,
+        key: String,
+        block_codes: u64,
+        block_ids: &'static Sequence,
+    ) -> Result<Self, StoreError> {
+        base.store.add_pool(&key).await?;
+        Ok(Self {
+            base,
+            list: base
+                .redis
+                .as_ref()
+                .map(|redis| (redis, format!("{}:pool:{key}", redis.prefix))),
+            state: base.store.pool_state(&key).await?.into(),
+            key,
+            block_codes: block_codes as usize,
+            block_ids,
+            was_cleared: false.into(),
+            listed_blocks: 0.into(),
+            from_redis: Mutex::default(),
+            from_table: Mutex::default(),
+        })
+    }
+
+    pub async fn refresh(&self) -> Result<PoolState, StoreError> {
+        if let Some((redis, list)) = &self.list {
+            let length = redis.run(redis::pipe().llen(list)).await;
+            self.listed_blocks
+                .store(length.map_or(0, |(length,)| length), Relaxed);
+        }
+        let state = self.base.store.pool_state(&self.key).await?;
+        let known = &mut *self.state.lock();
+        self.was_cleared
+            .fetch_or(state.clears > known.clears, Relaxed);
+        *known = PoolState {
+            clears: state.clears.max(known.clears),
+            ..state
+        };
+        Ok(state)
+    }
+
+    /// Takes up to `count` blocks: through Redis, or else straight from the table.
+    pub async fn lease(&self, count: usize) -> Result<Vec<Block>, StoreError> {
+        let began = Instant::now();
+        let mut blocks = self.pop(count).await;
+        if !blocks.is_empty() {
+            let mut won = self
+                .base
+                .store
+                .claim_blocks(blocks.iter().map(|block| block.id))
+                .await?;
+            // Each win counts once, though Redis may have listed a block twice.
+            blocks.retain(|block| {
+                won.iter()
+                    .position(|&id| id == block.id)
+                    .map(|at| won.swap_remove(at))
+                    .is_some()
+            });
+        }
+        let tier = if blocks.is_empty() {
+            blocks = self.base.store.take_blocks(&self.key, count).await?;
+            &self.from_table
+        } else {
+            &self.from_redis
+        };
+        let blocks = Vec::from_iter(blocks.into_iter().map(|block| block.codes));
+        if !blocks.is_empty() {
+            let usage = &mut *tier.lock();
+            usage.acquires += 1;
+            usage.pooled_codes += blocks.iter().map(|block| block.len() as u64).sum::<u64>();
+            usage.time(began.elapsed(), 1);
+        }
+        Ok(blocks)
+    }
+
+    /// `made_in` is the time that generated blocks took.
+    pub async fn add(&self, blocks: Vec<Block>, made_in: Option<Duration>) -> Result<(), Problem> {
+        self.store(blocks, FIRST_NEW_BLOCK, made_in).await
+    }
+
+    pub async fn offer(&self, codes: &[Code]) -> Result<(), Problem> {
+        self.add(self.blocks_of(codes), None).await
+    }
+
+    /// Takes back codes that were leased and not used. They go to the front of the table, so that
+    /// sequential codes go on from about where they stopped.
+    pub async fn put_back(&self, codes: &[Code]) -> Result<(), Problem> {
+        self.store(self.blocks_of(codes), 0, None).await
+    }
+
+    pub async fn clear(&self) -> Result<(), StoreError> {
+        self.base.store.clear_pool(&self.key).await?;
+        if let Some((redis, list)) = &self.list {
+            redis.run::<()>(redis::pipe().del(list)).await;
+        }
+        self.refresh().await?;
+        self.was_cleared.store(false, Relaxed);
+        Ok(())
+    }
+
+    /// Whether Redis was flushed, restored or away, as of the last refresh. Leases under way make
+    /// the two counts differ a little at any time.
+    pub fn is_list_astray(&self) -> bool {
+        let (listed, stored) = (self.listed_blocks.load(Relaxed), self.state.lock().blocks);
+        self.list.as_ref().is_some_and(|(redis, _)| redis.is_up())
+            && listed.abs_diff(stored) > stored / 4
+    }
+
+    /// Makes the list a copy of the table again.
+    pub async fn relist(&self) -> Result<(), StoreError> {
+        let Some((redis, list)) = &self.list else {
+            return Ok(());
+        };
+        let mut next = redis.run::<()>(redis::pipe().del(list)).await.map(|()| 0);
+        while let Some(first) = next {
+            let blocks = self
+                .base
+                .store
+                .scan_blocks(&self.key, first, BLOCKS_A_PUSH)
+                .await?;
+            self.push(&blocks).await;
+            next = blocks.last().map(|last| last.id + 1);
+        }
+        Ok(())
+    }
+
+    fn blocks_of(&self, codes: &[Code]) -> Vec<Block> {
+        codes
+            .chunks(self.block_codes)
+            .map(|chunk| chunk.iter().map(Code::as_str).collect())
+            .collect()
+    }
+
+    async fn store(
+        &self,
+        blocks: Vec<Block>,
+        first_id: u64,
+        made_in: Option<Duration>,
+    ) -> Result<(), Problem> {
+        let mut stored = Vec::new();
+        for codes in blocks.into_iter().filter(|block| !block.is_empty()) {
+            stored.push(StoredBlock {
+                id: first_id + self.block_ids.take(1).await?.start,
+                codes,
+            });
+        }
+        if !stored.is_empty() {
+            self.base
+                .store
+                .add_blocks(&self.key, &stored, made_in)
+                .await?;
+            self.push(&stored).await;
+        }
+        Ok(())
+    }
+
+    async fn push(&self, blocks: &[StoredBlock]) {
+        let Some((redis, list)) = &self.list else {
+            return;
+        };
+        for chunk in blocks.chunks(BLOCKS_A_PUSH) {
+            let items = Vec::from_iter(
+                chunk
+                    .iter()
+                    .map(|block| format!("{}:{}", block.id, block.codes.as_text())),
+            );
+            redis.run::<()>(redis::pipe().rpush(list, items)).await;
+        }
+    }
+
+    async fn pop(&self, count: usize) -> Vec<StoredBlock> {
+        let Some((redis, list)) = &self.list else {
+            return Vec::new();
+        };
+        let items = redis
+            .run::<(Option<Vec<String>>,)>(redis::pipe().cmd("LPOP").arg(list).arg(count))
+            .await;
+        let parse = |item: String| {
+            let (id, codes) = item
+                .split_once(':')
+                .filter(|(_, codes)| codes.ends_with(' '))?;
+            Some(StoredBlock {
+                id: id.parse().ok()?,
+                codes: Block::from_text(codes.into()),
+            })
+        };
+        items
+            .and_then(|(items,)| items)
+            .into_iter()
+            .flatten()
+            .filter_map(parse)
+            .collect()
+    }
+}

@@ -1,0 +1,119 @@
+//! Reading links by code, by id and in bulk.
+
+use std::sync::LazyLock;
+
+use hopwire_core::reuse::Fingerprint;
+use hopwire_core::{Code, Link, LinkId, LinkKey, Owner, Target};
+use jiff::Timestamp;
+
+use super::{Row, Sql, Store, StoreError, values};
+
+/// The columns that [`link_of`] reads.
+pub(super) const LINK: &str = "links.id, links.code, links.url, links.owner, links.created_at, \
+    links.revision, links.is_alias, links.is_deleted, links.fingerprint, links.details";
+
+pub(super) fn link_of(row: &dyn Row) -> Result<Link, StoreError> {
+    let details = row.optional_text(9)?.map(serde_json::from_str).transpose();
+    Ok(Link {
+        id: LinkId(row.int(0)?),
+        code: Code::trusted(row.text(1)?),
+        target: Target::trusted(row.text(2)?),
+        owner: Owner(row.int(3)? as u32),
+        created_at: row.time(4)?,
+        revision: row.int(5)? as u32,
+        is_alias: row.flag(6)?,
+        is_deleted: row.flag(7)?,
+        fingerprint: row.optional_int(8)?.map(Fingerprint),
+        details: details.map_err(StoreError::new)?.unwrap_or_default(),
+    })
+}
+
+/// A query for whole links, put together once.
+macro_rules! select_links {
+    ($rest:literal) => {{
+        static SQL: LazyLock<String> = LazyLock::new(|| format!("SELECT {LINK} FROM {}", $rest));
+        SQL.as_str()
+    }};
+}
+
+impl Store {
+    /// The links that exist, deleted ones too, in no order.
+    pub async fn links_by_key(&self, keys: &[&LinkKey]) -> Result<Vec<Link>, StoreError> {
+        let numbers = self
+            .mapping
+            .ids_of(keys.iter().map(|key| key.code.as_str()));
+        let (mut ids, mut aliases) = (Vec::new(), Vec::new());
+        for (key, number) in keys.iter().zip(numbers) {
+            match number {
+                Some(number) => ids.push(LinkId::new(key.domain, number)),
+                None => aliases.push(values![key.domain, key.code.as_str()]),
+            }
+        }
+        let by_alias = select_links!(
+            "links WHERE id = (SELECT link FROM aliases WHERE aliases.domain = $1 AND aliases.code = $2)"
+        );
+        let mut links = self.links_by_id(&ids).await?;
+        links.extend(self.db.rows(Sql::each(by_alias, aliases), link_of).await?);
+        Ok(links)
+    }
+
+    /// The links that exist, deleted ones too, in no order.
+    pub async fn links_by_id(&self, ids: &[LinkId]) -> Result<Vec<Link>, StoreError> {
+        let sql = select_links!("links WHERE id = $1");
+        self.db
+            .rows(Sql::each(sql, ids.iter().map(|&id| values![id])), link_of)
+            .await
+    }
+
+    /// Needs [`Store::index_fingerprints`].
+    pub async fn links_by_fingerprint(
+        &self,
+        prints: &[Fingerprint],
+    ) -> Result<Vec<Link>, StoreError> {
+        let sql = select_links!("links WHERE fingerprint = $1");
+        self.db
+            .rows(
+                Sql::each(sql, prints.iter().map(|print| values![print.0])),
+                link_of,
+            )
+            .await
+    }
+
+    /// This index is in random order and slows every create, so it is made only when needed.
+    pub async fn index_fingerprints(&self) -> Result<(), StoreError> {
+        let sql = "CREATE INDEX IF NOT EXISTS links_by_fingerprint ON links (fingerprint)
+                   WHERE fingerprint IS NOT NULL";
+        self.db.maintain(sql).await
+    }
+
+    /// Calls `each` with up to `limit` links from `first` on, in order of id.
+    pub async fn scan_links(
+        &self,
+        first: LinkId,
+        limit: usize,
+        mut each: impl FnMut(Link) + Send,
+    ) -> Result<(), StoreError> {
+        let sql = select_links!("links WHERE id >= $1 ORDER BY id LIMIT $2");
+        self.db
+            .read(Sql::new(sql, values![first, limit]), &mut |row| {
+                link_of(row).map(&mut each)
+            })
+            .await
+    }
+
+    /// Those of the newest `limit` links since `since` that may be reused, newest first.
+    pub async fn recent_fingerprints(
+        &self,
+        since: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<(Fingerprint, LinkId)>, StoreError> {
+        let sql = "SELECT fingerprint, id FROM (
+                       SELECT fingerprint, id FROM links WHERE created_at >= $1
+                       ORDER BY created_at DESC LIMIT $2
+                   ) AS newest WHERE fingerprint IS NOT NULL";
+        let convert = |row: &dyn Row| Ok((Fingerprint(row.int(0)?), LinkId(row.int(1)?)));
+        self.db
+            .rows(Sql::new(sql, values![since, limit]), convert)
+            .await
+    }
+}

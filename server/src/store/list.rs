@@ -1,0 +1,117 @@
+//! Pages of links, newest first.
+
+use std::fmt::Write;
+
+use hopwire_core::{Link, LinkId};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::links::{LINK, link_of};
+use super::{Sql, Store, StoreError, Value};
+
+pub struct Listing<'a> {
+    pub after: Option<Cursor>,
+    pub limit: usize,
+    /// Part of a code, URL, title or tag, in any case.
+    pub search: Option<&'a str>,
+    pub tag: Option<&'a str>,
+}
+
+/// The place of a link in the list. Unlike an offset, it costs the same on every page.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    created_at: i64,
+    id: LinkId,
+}
+
+impl Cursor {
+    pub fn of(link: &Link) -> Self {
+        Self {
+            created_at: link.created_at.as_microsecond(),
+            id: link.id,
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let bits = u128::from_str_radix(text, 16)
+            .ok()
+            .filter(|_| text.len() == 32)?;
+        Some(Self {
+            created_at: (bits >> 64) as i64,
+            id: LinkId(bits as u64),
+        })
+    }
+}
+
+impl std::fmt::Display for Cursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:016x}{:016x}", self.created_at, self.id.0)
+    }
+}
+
+impl Store {
+    pub async fn list_links(&self, listing: &Listing<'_>) -> Result<Vec<Link>, StoreError> {
+        let mut values: Vec<Value<'_>> = Vec::new();
+        let mut bind = |value| {
+            values.push(value);
+            format!("${}", values.len())
+        };
+        let (from, time, id) = match listing.tag {
+            None => ("links WHERE true".into(), "links.created_at", "links.id"),
+            Some(tag) => {
+                let from = format!(
+                    "tags JOIN links ON links.id = tags.link WHERE tag = {}",
+                    bind(tag.into())
+                );
+                (from, "tags.created_at", "tags.link")
+            }
+        };
+        let mut sql = format!("SELECT {LINK} FROM {from} AND is_deleted = 0");
+        let mut append =
+            |clause: std::fmt::Arguments<'_>| sql.write_fmt(clause).expect("it is a string");
+        if let Some(after) = listing.after {
+            let (at, link) = (bind(after.created_at.into()), bind(after.id.into()));
+            append(format_args!(" AND ({time}, {id}) < ({at}, {link})"));
+        }
+        if let Some(search) = listing.search {
+            const IN_URLS: &AsciiSet = &CONTROLS.add(b' ');
+            let like = self.db.dialect().like;
+            let text = bind(containing(&search.to_lowercase()).into());
+            let encoded =
+                bind(containing(&utf8_percent_encode(search, IN_URLS).to_string()).into());
+            append(format_args!(
+                r" AND (url {like} {encoded} ESCAPE '\' OR code {like} {text} ESCAPE '\' OR words LIKE {text} ESCAPE '\')"
+            ));
+        }
+        append(format_args!(
+            " ORDER BY {time} DESC, {id} DESC LIMIT {}",
+            bind(listing.limit.into())
+        ));
+
+        let _turn = self.listing_turns.acquire().await;
+        self.db.rows(Sql::new(&sql, values), link_of).await
+    }
+}
+
+/// A `LIKE` pattern in which a user's `%` and `_` are plain text.
+fn containing(text: &str) -> String {
+    format!(
+        "%{}%",
+        text.replace('\\', r"\\")
+            .replace('%', r"\%")
+            .replace('_', r"\_")
+    )
+}
+
+/// What a search should find beside the code and the URL. Neither database folds the case of
+/// other scripts reliably, so it is lower-cased here.
+pub(super) fn words_of(link: &Link) -> Option<String> {
+    let code = Some(link.code.as_str()).filter(|code| !code.is_ascii());
+    let details = link
+        .details
+        .title
+        .iter()
+        .chain(&link.details.tags)
+        .map(String::as_str);
+    let words = Vec::from_iter(code.into_iter().chain(details));
+    (!words.is_empty()).then(|| words.join("\n").to_lowercase())
+}

@@ -1,0 +1,143 @@
+//! The store: SQL and nothing else. Each query is written once, and runs on SQLite and Postgres.
+
+mod commit;
+mod database;
+mod feed;
+mod links;
+mod list;
+mod pools;
+mod postgres;
+mod sqlite;
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use anyhow::Context;
+use hopwire_core::code::{Mapping, Secret, Shape, Strategy};
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+pub use commit::{Batch, Receipt, ReceiptKey};
+pub(crate) use database::values;
+pub use database::{Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError};
+pub use feed::{Backlog, FeedState, OutboxRow};
+pub use list::{Cursor, Listing};
+pub use pools::{PoolState, StoredBlock};
+pub use postgres::{Partitions, Postgres};
+pub use sqlite::Sqlite;
+
+use crate::config::Config;
+use crate::random;
+
+const SQLITE_MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/sqlite/0001_links.sql")];
+const POSTGRES_MIGRATIONS: [&str; 1] =
+    [include_str!("../../../migrations/postgres/0001_links.sql")];
+
+/// A search may read every link, and must leave connections for redirects and writes.
+const LISTINGS_AT_ONCE: usize = 2;
+
+pub struct Store {
+    pub db: Box<dyn Database>,
+    /// Tells this installation from others that use the same Redis or Kafka.
+    pub name: String,
+    pub secret: Secret,
+    pub mapping: Mapping,
+    /// Codes that were looked up for a redirect.
+    pub lookups: AtomicU64,
+    listing_turns: Semaphore,
+    /// This process, as the holder of leases.
+    holder: u64,
+}
+
+impl Store {
+    /// Opens the database that the settings name, and migrates it.
+    pub async fn open(config: &Config) -> anyhow::Result<Self> {
+        let settings = &config.settings;
+        let db: Box<dyn Database> = match &settings.database_url {
+            None => Box::new(Sqlite::open(
+                &settings.data_dir.join("links.db"),
+                &SQLITE_MIGRATIONS,
+            )?),
+            Some(url) => {
+                let migrations =
+                    POSTGRES_MIGRATIONS.map(|script| settings.partitions().apply(script));
+                let connections = settings.database_connections.into();
+                Box::new(
+                    Postgres::open(url, connections, settings.database_timeout, &migrations)
+                        .await?,
+                )
+            }
+        };
+        Self::new(db, config).await
+    }
+
+    /// Reads what was fixed at first start, and fixes it if this is the first.
+    pub async fn new(db: Box<dyn Database>, config: &Config) -> anyhow::Result<Self> {
+        let pool = config.default_pool();
+        let (name, secret) = (hex::encode(random::<6>()), random::<16>());
+        let mapping = serde_json::to_string(&(pool.strategy, pool.shape()))?;
+        let install =
+            "INSERT INTO installation (only_row, name, secret, mapping) VALUES (0, $1, $2, $3)
+                       ON CONFLICT DO NOTHING";
+        db.execute(&[Sql::new(install, values![name, &secret[..], mapping])])
+            .await?;
+
+        let read = Sql::new("SELECT name, secret, mapping FROM installation", []);
+        let (name, secret, (strategy, shape)): (_, _, (Strategy, Shape)) = db
+            .row(read, |row| {
+                let secret = Secret(row.blob(1)?.try_into().map_err(StoreError::new)?);
+                let mapping = serde_json::from_str(row.text(2)?).map_err(StoreError::new)?;
+                Ok((row.text(0)?.to_owned(), secret, mapping))
+            })
+            .await
+            .context("cannot read the store's `installation` table")?;
+        Ok(Self {
+            db,
+            name,
+            mapping: Mapping::new(strategy, shape, &secret),
+            secret,
+            lookups: AtomicU64::new(0),
+            listing_turns: Semaphore::new(LISTINGS_AT_ONCE),
+            holder: u64::from_le_bytes(random()),
+        })
+    }
+
+    /// Whether other nodes may be writing too.
+    pub fn is_shared(&self) -> bool {
+        self.db.dialect().is_shared
+    }
+
+    pub async fn bytes_on_disk(&self) -> Result<u64, StoreError> {
+        self.db
+            .row(Sql::new(self.db.dialect().size, []), |row| row.int(0))
+            .await
+    }
+
+    /// Takes or extends the lease on a job, unless another node holds it. Clocks differ and
+    /// processes stall, so a lease only saves work: no promise may rest on it alone.
+    pub async fn hold_lease(&self, job: &str, term: Duration) -> Result<bool, StoreError> {
+        let sql = "INSERT INTO leases (job, holder, expires_at) VALUES ($1, $2, $3)
+                   ON CONFLICT (job) DO UPDATE SET holder = $2, expires_at = $3
+                   WHERE leases.holder = $2 OR leases.expires_at < $4 RETURNING holder";
+        // Alone on the store, any other holder is a process that has ended.
+        let now = Timestamp::now();
+        let expired = if self.is_shared() {
+            now
+        } else {
+            Timestamp::MAX
+        };
+        let steps = [Sql::new(
+            sql,
+            values![job, self.holder, now + term, expired],
+        )];
+        Ok(!self.db.returning(&steps, |_| Ok(())).await?.is_empty())
+    }
+
+    pub async fn release_lease(&self, job: &str) -> Result<(), StoreError> {
+        let sql = "DELETE FROM leases WHERE job = $1 AND holder = $2";
+        Ok(self
+            .db
+            .execute(&[Sql::new(sql, values![job, self.holder])])
+            .await?)
+    }
+}

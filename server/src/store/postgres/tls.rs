@@ -1,0 +1,112 @@
+//! `sslmode` and `sslrootcert`, which tokio-postgres leaves to its caller.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tokio_postgres::config::{Config, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use url::Url;
+
+/// Reads the modes as libpq does, except that whatever checks the certificate also checks its name.
+pub(super) fn configure(url: &Url) -> anyhow::Result<(Config, MakeRustlsConnect)> {
+    let option = |name| {
+        url.query_pairs()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
+    };
+    let root_file = option("sslrootcert");
+    let (mode, checks) = match option("sslmode").as_deref().unwrap_or("prefer") {
+        "disable" => (SslMode::Disable, false),
+        "allow" | "prefer" => (SslMode::Prefer, false),
+        "require" => (SslMode::Require, root_file.is_some()),
+        "verify-ca" | "verify-full" => (SslMode::Require, true),
+        other => bail!("unknown sslmode `{other}`; use disable, prefer, require or verify-full"),
+    };
+
+    let is_ours = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
+    let others = url
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !is_ours(pair));
+    let mut plain = url.clone();
+    plain.set_query(Some(&Vec::from_iter(others).join("&")));
+    let mut config: Config = plain.as_str().parse()?;
+    config.ssl_mode(mode);
+
+    #[expect(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, which Postgres does not offer by default"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let tls = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?;
+    let tls = if checks {
+        tls.with_root_certificates(roots(root_file.as_deref())?)
+    } else {
+        let algorithms = tls.crypto_provider().signature_verification_algorithms;
+        tls.dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+    };
+    Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
+}
+
+fn roots(file: Option<&str>) -> anyhow::Result<RootCertStore> {
+    let certificates = match file {
+        None | Some("system") => rustls_native_certs::load_native_certs().certs,
+        Some(file) => CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect)
+            .with_context(|| format!("cannot read sslrootcert {file}"))?,
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    anyhow::ensure!(
+        !roots.is_empty(),
+        "found no root certificate; name a PEM file in sslrootcert"
+    );
+    Ok(roots)
+}
+
+/// Encryption without knowing who is at the other end, as `prefer` and `require` mean.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

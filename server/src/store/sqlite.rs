@@ -1,0 +1,185 @@
+//! SQLite: one connection that writes, and a few that read beside it.
+//!
+//! Calls block their thread, so they belong on the tokio runtime and never on a worker.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anyhow::Context;
+use async_trait::async_trait;
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::task::block_in_place;
+
+use super::database::{
+    Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError, pending,
+};
+
+const READERS: usize = 6;
+
+pub struct Sqlite {
+    path: PathBuf,
+    writer: Mutex<Connection>,
+    idle_readers: parking_lot::Mutex<Vec<Connection>>,
+    reader_turns: Semaphore,
+    is_up: AtomicBool,
+}
+
+impl Sqlite {
+    /// Opens or makes the file, and runs the migrations that it lacks.
+    pub fn open(path: &Path, migrations: &[&str]) -> anyhow::Result<Self> {
+        let writer = Self::open_writer(path, migrations)
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        Ok(Self {
+            path: path.into(),
+            writer: writer.into(),
+            idle_readers: Default::default(),
+            reader_turns: Semaphore::new(READERS),
+            is_up: true.into(),
+        })
+    }
+
+    fn open_writer(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
+        let mut writer = connect(path)?;
+        // FULL syncs the log at each commit; anything less can lose one to a power cut.
+        writer.execute_batch(
+            "PRAGMA journal_mode = WAL;
+             PRAGMA synchronous = FULL;
+             PRAGMA wal_autocheckpoint = 4000;
+             PRAGMA journal_size_limit = 67108864;
+             PRAGMA cache_size = -8192;",
+        )?;
+        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let stored = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        for script in pending(migrations, stored)? {
+            transaction.execute_batch(script)?;
+            transaction.pragma_update(None, "user_version", migrations.len() as i64)?;
+        }
+        transaction.commit()?;
+        Ok(writer)
+    }
+
+    fn read_now(&self, sql: &Sql<'_>, each: &mut EachRow<'_>) -> Result<(), Failure> {
+        let idle = self.idle_readers.lock().pop();
+        let mut reader = idle.map_or_else(|| connect(&self.path), Ok)?;
+        // One transaction spares each run the file locks.
+        let transaction = reader.transaction()?;
+        run(&transaction, sql, each)?;
+        transaction.commit()?;
+        self.idle_readers.lock().push(reader);
+        Ok(())
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.execute_batch("PRAGMA cache_size = -1024")?;
+    Ok(connection)
+}
+
+#[async_trait]
+impl Database for Sqlite {
+    fn dialect(&self) -> &'static Dialect {
+        &Dialect {
+            name: "sqlite",
+            is_shared: false,
+            like: "LIKE",
+            skip_locked: "",
+            size: "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+        }
+    }
+
+    async fn read(&self, sql: Sql<'_>, each: &mut EachRow<'_>) -> Result<(), StoreError> {
+        if sql.is_empty() {
+            return Ok(());
+        }
+        let _turn = self.reader_turns.acquire().await;
+        block_in_place(|| self.read_now(&sql, each)).map_err(StoreError::new)
+    }
+
+    async fn write(&self, steps: &[Sql<'_>], each: &mut EachRow<'_>) -> Result<(), WriteError> {
+        let mut writer = self.writer.lock().await;
+        let result = block_in_place(|| {
+            let transaction = writer
+                .transaction_with_behavior(TransactionBehavior::Immediate)
+                .map_err(Failure::from)?;
+            for sql in steps.iter().filter(|sql| !sql.is_empty()) {
+                run(&transaction, sql, each)?;
+            }
+            transaction
+                .commit()
+                .map_err(|error| WriteError::OutcomeUnknown(StoreError::new(error)))
+        });
+        self.is_up.store(
+            matches!(result, Ok(()) | Err(WriteError::Conflict)),
+            Relaxed,
+        );
+        result
+    }
+
+    async fn maintain(&self, script: &str) -> Result<(), StoreError> {
+        let writer = self.writer.lock().await;
+        block_in_place(move || writer.execute_batch(script)).map_err(StoreError::new)
+    }
+
+    fn is_up(&self) -> bool {
+        self.is_up.load(Relaxed)
+    }
+}
+
+fn run(connection: &Connection, sql: &Sql<'_>, each: &mut EachRow<'_>) -> Result<(), Failure> {
+    // SQLite would take `$2` for a name, and number it by where it first appears.
+    let mut statement = connection.prepare_cached(&sql.text.replace('$', "?"))?;
+    for values in sql.runs() {
+        let mut rows = statement.query(rusqlite::params_from_iter(values))?;
+        while let Some(row) = rows.next()? {
+            each(row)?;
+        }
+    }
+    Ok(())
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Row(#[from] StoreError),
+}
+
+impl From<Failure> for WriteError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Sqlite(error)
+                if error.sqlite_error_code() == Some(ErrorCode::ConstraintViolation) =>
+            {
+                Self::Conflict
+            }
+            failure => Self::NotCommitted(StoreError::new(failure)),
+        }
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match self {
+            Value::Null => parameter.assign_null(),
+            Value::Int(number) => parameter.assign_int(*number),
+            Value::Text(text) => parameter.assign_transient_text(text),
+            Value::Blob(bytes) => parameter.assign_transient_blob(bytes),
+        }
+    }
+}
+
+impl Row for rusqlite::Row<'_> {
+    fn value(&self, column: usize) -> Result<Value<'_>, StoreError> {
+        Ok(match self.get_ref(column).map_err(StoreError::new)? {
+            ValueRef::Null => Value::Null,
+            ValueRef::Integer(number) => Value::Int(number),
+            ValueRef::Blob(bytes) => Value::Blob(bytes),
+            text => text.as_str().map_err(StoreError::new)?.into(),
+        })
+    }
+}

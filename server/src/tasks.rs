@@ -1,0 +1,110 @@
+//! Background work. If a part that should run for good ever ends, the server stops, rather than
+//! go on with a stale cache or a queue that nobody reads.
+
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use crate::problem::Problem;
+
+pub struct Tasks {
+    runtime: Handle,
+    failed: watch::Sender<Option<&'static str>>,
+    is_stopping: watch::Sender<bool>,
+}
+
+impl Tasks {
+    /// Must be called on the runtime.
+    pub fn on_this_runtime() -> Self {
+        Self {
+            runtime: Handle::current(),
+            failed: watch::Sender::new(None),
+            is_stopping: watch::Sender::new(false),
+        }
+    }
+
+    pub fn spawn(
+        &'static self,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.runtime.spawn(self.watched(name, task));
+    }
+
+    /// For a task that blocks for much of its time.
+    pub fn spawn_thread(
+        &'static self,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let run = move || self.runtime.block_on(self.watched(name, task));
+        std::thread::Builder::new()
+            .name(name.into())
+            .spawn(run)
+            .expect("a thread can be started");
+    }
+
+    /// Runs `job` now and then after each `pause`.
+    pub fn every<F>(
+        &'static self,
+        name: &'static str,
+        pause: Duration,
+        job: impl Fn() -> F + Send + 'static,
+    ) where
+        F: Future<Output = ()> + Send,
+    {
+        self.spawn(name, async move {
+            loop {
+                job().await;
+                tokio::time::sleep(pause).await;
+            }
+        });
+    }
+
+    /// Runs `work` on the runtime. This is how a worker reaches the store without blocking.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Problem>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.runtime.spawn(work).await?
+    }
+
+    /// Starts `work` and does not wait for it.
+    pub fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(work);
+    }
+
+    /// Waits for a task to end before its time, and names it.
+    pub async fn failure(&self) -> &'static str {
+        let mut failed = self.failed.subscribe();
+        let name = failed
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|name| *name);
+        name.expect("the sender is in `self`")
+    }
+
+    pub fn begin_stop(&self) {
+        self.is_stopping.send_replace(true);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        *self.is_stopping.borrow()
+    }
+
+    async fn watched(&'static self, name: &'static str, task: impl Future<Output = ()>) {
+        /// Reports on drop, which a panic does too.
+        struct Watch(&'static Tasks, &'static str);
+
+        impl Drop for Watch {
+            fn drop(&mut self) {
+                self.0.failed.send_replace(Some(self.1));
+            }
+        }
+
+        let _watch = Watch(self, name);
+        task.await;
+    }
+}

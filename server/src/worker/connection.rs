@@ -1,0 +1,298 @@
+//! One connection: cuts its bytes into requests, and writes their answers in order.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use http::StatusCode;
+use monoio::net::TcpStream;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::Worker;
+use super::route::Request;
+use super::socket::{Closed, Socket};
+use super::watchdog::Wait;
+use crate::http::{Chunked, Framing, Head, Manner};
+use crate::problem::Problem;
+
+/// Answers to pipelined requests are sent once they weigh this much.
+const FLUSH_BYTES: usize = 32 * 1024;
+/// A longer body needs a key before it is read, and a share of [`BODY_ROOM`].
+pub const SMALL_BODY_BYTES: usize = 64 * 1024;
+/// Bytes for all the large bodies that the process holds at once.
+static BODY_ROOM: Semaphore = Semaphore::const_new(256 << 20);
+
+pub struct Connection {
+    socket: Socket,
+    peer: IpAddr,
+    /// For decoding paths.
+    scratch: Vec<u8>,
+    /// The body of the next request, if it had to be gathered. Its bytes have left the input.
+    body: Option<Body>,
+}
+
+#[derive(Default)]
+struct Body {
+    bytes: Vec<u8>,
+    room: Option<SemaphorePermit<'static>>,
+}
+
+/// Why a connection ends.
+enum End {
+    Closed,
+    /// The last answer is in the output.
+    Answered,
+    /// The rest of the input cannot be framed, or will not be read.
+    Refused(Problem),
+}
+
+impl From<Closed> for End {
+    fn from(Closed: Closed) -> Self {
+        Self::Closed
+    }
+}
+
+impl From<Problem> for End {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
+}
+
+impl Connection {
+    pub fn new(worker: Rc<Worker>, stream: TcpStream, peer: IpAddr) -> Self {
+        Self {
+            socket: Socket::new(worker, stream),
+            peer,
+            scratch: Vec::new(),
+            body: None,
+        }
+    }
+
+    pub async fn serve(mut self) {
+        let worker = self.socket.worker.clone();
+        let Err(end) = self.answer_all(&worker).await;
+        let has_more = match end {
+            End::Closed => return,
+            End::Answered => !self.socket.unread().is_empty(),
+            End::Refused(problem) => {
+                worker.reply(
+                    &problem.into(),
+                    &Manner::closing(worker.date.get()),
+                    &mut self.socket.output,
+                );
+                true
+            }
+        };
+        if self.socket.flush().await.is_ok() && has_more {
+            self.socket.linger().await;
+        }
+    }
+
+    async fn answer_all(&mut self, worker: &Worker) -> Result<std::convert::Infallible, End> {
+        if worker.watchdog.len() > worker.most_connections {
+            return Err(Problem::unavailable(
+                "the server has too many connections; try again shortly",
+            )
+            .into());
+        }
+        let settings = worker.node.settings();
+        let mut patience = settings.head_timeout;
+        loop {
+            self.socket
+                .read(Wait::Idle, worker.watchdog.deadline_in(patience))
+                .await?;
+            while !self.socket.unread().is_empty() {
+                self.answer_next(worker).await?;
+                if self.socket.output.len() >= FLUSH_BYTES {
+                    self.socket.flush().await?;
+                }
+            }
+            self.socket.flush().await?;
+            patience = settings.idle_timeout;
+        }
+    }
+
+    /// Answers the request that the unread input starts with, or reads more of it.
+    #[inline]
+    async fn answer_next(&mut self, worker: &Worker) -> Result<(), End> {
+        let settings = worker.node.settings();
+        let Socket {
+            input,
+            used,
+            output,
+            ..
+        } = &mut self.socket;
+        let bytes = &input[*used..];
+        let Some(head) = Head::parse(&bytes[..bytes.len().min(settings.max_head_size)])? else {
+            return Box::pin(self.gather_head(worker)).await;
+        };
+        let (body, len) = match (&self.body, head.framing) {
+            (Some(body), _) => (&body.bytes[..], head.len),
+            (None, Framing::Length(length))
+                if length <= (bytes.len() - head.len).min(settings.max_body_size) =>
+            {
+                (&bytes[head.len..][..length], head.len + length)
+            }
+            (None, framing) => {
+                let may_be_large = worker.node.keys.check(head.api_key).map(drop);
+                let (head_len, expects_continue) = (head.len, head.expects_continue);
+                return Box::pin(self.gather_body(
+                    worker,
+                    head_len,
+                    framing,
+                    expects_continue,
+                    may_be_large,
+                ))
+                .await;
+            }
+        };
+
+        let mut manner = Manner::of(&head, worker.date.get());
+        manner.keep_alive &= !worker.is_stopping.get();
+        let request = Request {
+            head: &head,
+            bytes,
+            body,
+            peer: self.peer,
+            manner,
+        };
+        if let Some(slow) = worker.answer_at_once(&request, &mut self.scratch, output) {
+            // Boxed, so that a connection that only redirects from memory stays small.
+            Box::pin(worker.answer_in_full(slow, &request, &mut self.scratch, output)).await;
+        }
+        *used += len;
+        self.body = None;
+        if manner.keep_alive {
+            Ok(())
+        } else {
+            Err(End::Answered)
+        }
+    }
+
+    /// Reads until the input may hold a whole head.
+    async fn gather_head(&mut self, worker: &Worker) -> Result<(), End> {
+        let settings = worker.node.settings();
+        // Some clients send an empty line after a body. It starts no request, and so no deadline.
+        if self.socket.unread() == b"\r\n" {
+            self.socket.used += 2;
+            return Ok(());
+        }
+        self.socket.flush().await?;
+        let deadline = worker.watchdog.deadline_in(settings.head_timeout);
+        loop {
+            let had = self.socket.unread().len();
+            if had >= settings.max_head_size {
+                let detail = format!(
+                    "the request line and headers are over the limit of {} bytes",
+                    settings.max_head_size
+                );
+                return Err(
+                    Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail).into(),
+                );
+            }
+            self.read_rest(deadline).await?;
+            // Parsing only at an empty line keeps a head that trickles in from costing its square.
+            let unread = self.socket.unread();
+            let head = &unread[..unread.len().min(settings.max_head_size)];
+            if (had.saturating_sub(4)..head.len()).any(|at| is_end_of_head(&head[at..])) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Moves the body out of the input and into `self.body`, and leaves the head where it is.
+    async fn gather_body(
+        &mut self,
+        worker: &Worker,
+        head_len: usize,
+        framing: Framing,
+        expects_continue: bool,
+        may_be_large: Result<(), Problem>,
+    ) -> Result<(), End> {
+        let settings = worker.node.settings();
+        let (mut body, mut chunked) = (Body::default(), Chunked::default());
+        if let Framing::Length(length) = framing {
+            body.admit(length, settings.max_body_size, &may_be_large)?;
+        }
+        if expects_continue {
+            self.socket
+                .output
+                .extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+        }
+        self.socket.flush().await?;
+
+        let deadline = worker.watchdog.deadline_in(settings.body_timeout);
+        loop {
+            let start = self.socket.used + head_len;
+            let arrived = &self.socket.input[start..];
+            let (taken, is_whole) = match framing {
+                Framing::Length(length) => {
+                    let taken = arrived.len().min(length - body.bytes.len());
+                    body.bytes.extend_from_slice(&arrived[..taken]);
+                    (taken, body.bytes.len() == length)
+                }
+                Framing::Chunked => (
+                    chunked.decode(arrived, &mut body.bytes)?,
+                    chunked == Chunked::Done,
+                ),
+            };
+            body.admit(body.bytes.len(), settings.max_body_size, &may_be_large)?;
+            self.socket.input.drain(start..start + taken);
+            if is_whole {
+                self.body = Some(body);
+                return Ok(());
+            }
+            self.read_rest(deadline).await?;
+        }
+    }
+
+    async fn read_rest(&mut self, deadline: u64) -> Result<(), End> {
+        match self.socket.read(Wait::Read, deadline).await {
+            Err(Closed) if self.socket.has_expired() => Err(Problem::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "the request did not arrive in time",
+            )
+            .into()),
+            result => Ok(result?),
+        }
+    }
+}
+
+/// Whether `bytes` start with a line's last byte and then an empty line. Empty lines before a
+/// request do not count, or they could put its deadline off for ever.
+fn is_end_of_head(bytes: &[u8]) -> bool {
+    fn after_break(bytes: &[u8]) -> Option<&[u8]> {
+        bytes.strip_prefix(b"\r\n").or(bytes.strip_prefix(b"\n"))
+    }
+    !b"\r\n".contains(&bytes[0]) && after_break(&bytes[1..]).and_then(after_break).is_some()
+}
+
+impl Body {
+    /// Whether the body may grow to `length`.
+    fn admit(
+        &mut self,
+        length: usize,
+        most: usize,
+        may_be_large: &Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        if length > most {
+            return Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body is over the limit of {most} bytes"),
+            ));
+        }
+        let held = self.room.as_ref().map_or(0, SemaphorePermit::num_permits);
+        if length > SMALL_BODY_BYTES.max(held) {
+            may_be_large.clone()?;
+            let mut room = BODY_ROOM
+                .try_acquire_many((length - held) as u32)
+                .map_err(|_| Problem::overloaded())?;
+            self.room
+                .take()
+                .into_iter()
+                .for_each(|held| room.merge(held));
+            self.room = Some(room);
+            self.bytes.reserve(length - self.bytes.len());
+        }
+        Ok(())
+    }
+}

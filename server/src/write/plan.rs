@@ -1,0 +1,248 @@
+//! The rules of writing. Given the facts, it decides each write of a batch in turn, with no I/O.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ahash::HashSet;
+use hopwire_core::reuse::Window;
+use hopwire_core::{Link, LinkId, LinkKey};
+use http::StatusCode;
+use jiff::Timestamp;
+
+use super::facts::Facts;
+use super::{Create, Edit, Idempotency, Outcome, Source, Write, Written};
+use crate::problem::Problem;
+use crate::store::{Batch, Receipt};
+
+const MOST_REDRAWS: u8 = 3;
+
+pub(super) struct Plan {
+    pub batch: Batch,
+    /// For each of the batch's links, whether a create made it.
+    pub is_new: Vec<bool>,
+    /// One for each write, which holds once the batch has committed.
+    pub outcomes: Vec<Outcome>,
+    /// Writes whose code is taken. Until they have another, the plan is void.
+    pub need_codes: Vec<usize>,
+    /// Writes that did not use their code, which is still free.
+    pub spare_codes: Vec<usize>,
+    /// Later than any link's creation so far.
+    pub clock: Timestamp,
+    facts: Facts,
+    /// Links that the batch changes, rather than only makes.
+    changed: HashSet<LinkId>,
+    window: Window,
+}
+
+impl Plan {
+    /// `ids` has, for each create, the id that it would be stored under.
+    pub fn new(
+        writes: &[Write],
+        ids: &[LinkId],
+        facts: Facts,
+        window: Window,
+        clock: Timestamp,
+    ) -> Self {
+        let mut plan = Self {
+            batch: Batch::default(),
+            is_new: Vec::new(),
+            outcomes: Vec::with_capacity(writes.len()),
+            need_codes: Vec::new(),
+            spare_codes: Vec::new(),
+            clock,
+            facts,
+            changed: HashSet::default(),
+            window,
+        };
+        let mut ids = ids.iter();
+        for write in writes {
+            let outcome = match write {
+                Write::Create(create) => {
+                    plan.create(create, *ids.next().expect("each create has an id"))
+                }
+                Write::Edit(key, edit) => plan.edit(key, edit),
+            };
+            plan.outcomes.push(outcome);
+        }
+        plan
+    }
+
+    /// Whether `link`, one of the batch's, is as the batch leaves it.
+    pub fn is_last_of(&self, link: &Link) -> bool {
+        !self.changed.contains(&link.id) || self.facts.links[&link.key()].revision == link.revision
+    }
+
+    fn create(&mut self, create: &Create, id: LinkId) -> Outcome {
+        let idempotency = create.draft.idempotency.as_ref();
+        let replayed = idempotency.and_then(|given| self.replay(given));
+        let is_replay = replayed.is_some();
+        let earlier = replayed.or_else(|| self.reusable(create).map(Ok));
+        let written = match earlier {
+            Some(link) => {
+                if !self.facts.links.contains_key(&create.key) {
+                    self.spare_codes.push(self.outcomes.len());
+                }
+                Written {
+                    link: link?,
+                    is_new: false,
+                }
+            }
+            None => Written {
+                link: self.make(create, id)?,
+                is_new: true,
+            },
+        };
+        if let Some(&Idempotency {
+            ref key,
+            item,
+            request,
+        }) = idempotency.filter(|_| !is_replay)
+        {
+            self.batch.receipts.push(Receipt {
+                key: key.clone(),
+                item,
+                request,
+                link: written.link.id,
+            });
+            self.facts.requests.insert(key.clone(), request);
+            self.facts
+                .receipts
+                .insert((key.clone(), item), written.link.key());
+        }
+        Ok(written)
+    }
+
+    /// The answer to a request that has been seen before.
+    fn replay(&self, given: &Idempotency) -> Option<Result<Arc<Link>, Problem>> {
+        if *self.facts.requests.get(&given.key)? != given.request {
+            let detail =
+                "Idempotency-Key: it was used with another body; send a new key with a new request";
+            return Some(Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)));
+        }
+        let link = &self.facts.links[self.facts.receipts.get(&(given.key.clone(), given.item))?];
+        let gone = || {
+            Problem::new(
+                StatusCode::GONE,
+                "Idempotency-Key: the link that it made has been deleted",
+            )
+        };
+        Some(if link.is_deleted {
+            Err(gone())
+        } else {
+            Ok(link.clone())
+        })
+    }
+
+    fn reusable(&self, create: &Create) -> Option<Arc<Link>> {
+        let print = create.fingerprint?;
+        let is_same = |link: &&Arc<Link>| {
+            link.fingerprint == Some(print)
+                && link.target == create.draft.target
+                && link.owner == create.draft.owner
+        };
+        let recent = self
+            .facts
+            .reusable
+            .get(&print)
+            .and_then(|key| self.facts.links.get(key));
+        let recent = recent
+            .filter(is_same)
+            .filter(|link| self.window.covers(link, self.clock));
+        // The hash strategy exists to give one URL one code, whatever the window.
+        let hashed =
+            || matches!(create.source, Source::Hash).then(|| self.facts.links.get(&create.key))?;
+        recent.or_else(|| hashed().filter(is_same)).cloned()
+    }
+
+    fn make(&mut self, create: &Create, id: LinkId) -> Result<Arc<Link>, Problem> {
+        let Create {
+            draft,
+            key,
+            source,
+            fingerprint,
+        } = create;
+        let (id, revision) = match (self.facts.links.get(key), source) {
+            (None, _) => (id, 0),
+            (Some(old), Source::Alias) if old.is_deleted && old.owner == draft.owner => {
+                (old.id, old.revision + 1)
+            }
+            (Some(_), Source::Alias) => {
+                return Err(Problem::new(
+                    StatusCode::CONFLICT,
+                    format!("code: `{}` is taken; choose another", key.code),
+                ));
+            }
+            (
+                Some(_),
+                Source::Pool {
+                    redraws: MOST_REDRAWS..,
+                    ..
+                },
+            ) => {
+                return Err(Problem::unavailable(
+                    "every code that was drawn is taken; try again",
+                ));
+            }
+            (Some(_), _) => {
+                self.need_codes.push(self.outcomes.len());
+                return Err(Problem::internal());
+            }
+        };
+        // No two links of a node share an instant, so a list shows them in the order they were made.
+        let created_at = self.clock;
+        self.clock += Duration::from_micros(1);
+        let link = Link {
+            id,
+            code: key.code.clone(),
+            target: draft.target.clone(),
+            owner: draft.owner,
+            created_at,
+            revision,
+            is_alias: matches!(source, Source::Alias),
+            is_deleted: false,
+            fingerprint: *fingerprint,
+            details: draft.details.clone(),
+        };
+        Ok(self.write(link, true))
+    }
+
+    fn edit(&mut self, key: &LinkKey, edit: &Edit) -> Outcome {
+        let old = self
+            .facts
+            .links
+            .get(key)
+            .filter(|link| !link.is_deleted)
+            .ok_or_else(Problem::no_such_link)?;
+        let new = edit.applied_to(old)?;
+        let link = if new == **old {
+            old.clone()
+        } else {
+            self.write(
+                Link {
+                    revision: new.revision + 1,
+                    fingerprint: None,
+                    ..new
+                },
+                false,
+            )
+        };
+        Ok(Written {
+            link,
+            is_new: false,
+        })
+    }
+
+    fn write(&mut self, link: Link, is_new: bool) -> Arc<Link> {
+        // Only its first change in the batch replaces what the store holds.
+        if link.revision > 0 && self.changed.insert(link.id) {
+            self.batch
+                .replaced
+                .extend(self.facts.links.get(&link.key()).cloned());
+        }
+        let link = Arc::new(link);
+        self.facts.learn(link.clone());
+        self.batch.links.push(link.clone());
+        self.is_new.push(is_new);
+        link
+    }
+}

@@ -143,8 +143,18 @@ impl Api {
             .with_context(|| format!("{self:?}{path} did not answer with JSON"))
     }
 
-    /// Makes `count` links through the batch API. The same series gives the same URLs.
-    pub fn seed(&self, count: usize, series: u64) -> Result<Vec<Seeded>> {
+    /// Fails if the server does not know the key. One that may not list links passes.
+    pub fn check_key(&self) -> Result<()> {
+        let path = "/api/v1/links?limit=1";
+        match self.request("GET", path, None)?.status {
+            401 => self.call("GET", path, None).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes `count` links through the batch API. The URLs are the same every time, so that
+    /// the server can reuse the links of an earlier run.
+    pub fn seed(&self, count: usize) -> Result<Vec<Seeded>> {
         #[derive(Deserialize)]
         struct Batch {
             results: Vec<Outcome>,
@@ -156,7 +166,7 @@ impl Api {
             detail: Option<String>,
         }
         let bar = ProgressBar::new(count as u64);
-        let (mut urls, mut seeded) = (Urls::new(series), Vec::with_capacity(count));
+        let (mut urls, mut seeded) = (Urls::new(1), Vec::new());
         while seeded.len() < count {
             interrupt::check()?;
             let size = SEED_BATCH.min(count - seeded.len());

@@ -41,6 +41,12 @@ impl Figure {
         }
     }
 
+    /// For a figure of a whole run, whose samples only give its noise.
+    pub fn of(self, value: f64) -> Self {
+        let value = round(value);
+        Self { value, ..self }
+    }
+
     pub fn better(self, better: Better) -> Self {
         Self { better, ..self }
     }
@@ -79,6 +85,9 @@ impl Figure {
     }
 
     pub fn show(&self, value: f64) -> String {
+        if self.unit == "µs" {
+            return time(value);
+        }
         let space = match self.unit.as_str() {
             "" | "%" | "×" | "/s" => "",
             _ => " ",
@@ -139,18 +148,30 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     }
 }
 
-/// Keeps four decimals, which is more than any measurement here deserves.
+/// Keeps eight significant digits, which is more than any measurement here deserves.
 pub fn round(value: f64) -> f64 {
-    (value * 1e4).round() / 1e4
+    format!("{value:.7e}").parse().unwrap_or(value)
 }
 
 /// Three significant digits at least, with thousands set apart.
 pub fn number(value: f64) -> String {
+    if value < 0.0 {
+        return format!("-{}", number(-value));
+    }
     if value >= 99.95 || value == value.round() {
         return indicatif::HumanCount(value.round() as u64).to_string();
     }
     let decimals = (2.0 - value.log10().floor()).min(6.0) as usize;
     format!("{value:.decimals$}")
+}
+
+/// A latency, in the unit that suits it.
+pub fn time(micros: f64) -> String {
+    match micros {
+        ..999.5 => format!("{} µs", number(micros)),
+        ..999_500.0 => format!("{} ms", number(micros / 1e3)),
+        _ => format!("{} s", number(micros / 1e6)),
+    }
 }
 
 #[cfg(test)]

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use hopwire_loadgen::{bench, interrupt};
+use clap::{CommandFactory, FromArgMatches, Parser};
+use hopwire_loadgen::{bench, capacity, interrupt, report, run};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 #[global_allocator]
@@ -12,8 +12,16 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Load generator, capacity planner and benchmark reports for Hopwire
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "hopwire-loadgen", version)]
 enum Command {
+    /// Send one scenario's load to running servers. The key comes from HOPWIRE_API_KEY
+    Run(run::Run),
+    /// Find the highest rate that holds a p99, and plan a deployment from it
+    Capacity(capacity::Capacity),
+    /// Join the results of generators that ran at the same time
+    Merge(run::merge::Merge),
+    /// Write Markdown and HTML from one result or two; exit with 1 on a regression
+    Report(report::Report),
     /// Measure Hopwire on one core, beside nginx and a canned-reply server
     Compare(bench::compare::Compare),
     #[command(hide = true)]
@@ -21,13 +29,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    execute(Command::parse()).unwrap_or_else(|error| {
+    execute().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(2)
     })
 }
 
-fn execute(command: Command) -> Result<ExitCode> {
+fn execute() -> Result<ExitCode> {
+    let command = Command::from_arg_matches(&run::scenario_file::parse(Command::command())?)?;
     // The usual soft limit of 1,024 files is less than a test's connections.
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
@@ -36,6 +45,10 @@ fn execute(command: Command) -> Result<ExitCode> {
         interrupt::listen()?;
     }
     match command {
+        Command::Run(run) => run.run(),
+        Command::Capacity(capacity) => capacity.run(),
+        Command::Merge(merge) => merge.run(),
+        Command::Report(report) => report.run(),
         Command::Compare(compare) => compare.run(),
         Command::Floor(floor) => floor.run().map(|()| ExitCode::SUCCESS),
     }

@@ -12,6 +12,10 @@ use serde::{Deserialize, Serialize};
 pub struct Span(pub Duration);
 
 impl Span {
+    pub fn micros(self) -> f64 {
+        self.0.as_secs_f64() * 1e6
+    }
+
     pub fn positive(text: &str) -> Result<Self, String> {
         let span: Self = text.parse()?;
         match span.0.is_zero() {
@@ -54,6 +58,30 @@ impl From<Span> for String {
     }
 }
 
+/// A share from 0 to 100, written with its sign: `0.1%`.
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text
+        .strip_suffix('%')
+        .and_then(|number| number.parse().ok());
+    number
+        .filter(|number| (0.0..=100.0).contains(number))
+        .ok_or_else(|| "give a percentage from 0% to 100%, such as 0.1%".into())
+}
+
+/// A [`count`] no greater than `most`.
+pub fn count_to(most: usize) -> impl Fn(&str) -> Result<usize, String> + Clone {
+    move |text| match count(text)? {
+        count if count <= most => Ok(count),
+        _ => Err(format!("the most is {most}")),
+    }
+}
+
+/// The word by which the command line knows a value.
+pub fn name_of(value: &impl clap::ValueEnum) -> String {
+    let value = value.to_possible_value().expect("no value is hidden");
+    value.get_name().into()
+}
+
 /// A positive number, which may be written `50_000`, `50k`, `1.5M` or `2G`.
 pub fn amount(text: &str) -> Result<f64, String> {
     let scales = [("k", 1e3), ("M", 1e6), ("G", 1e9), ("", 1.0)];
@@ -63,6 +91,14 @@ pub fn amount(text: &str) -> Result<f64, String> {
         .find_map(|(suffix, scale)| Some(plain.strip_suffix(suffix)?.parse::<f64>().ok()? * scale))
         .filter(|amount| amount.is_finite() && *amount > 0.0)
         .ok_or_else(|| "give a number above zero, such as 5000, 50k or 1.5M".into())
+}
+
+/// Requests a second. No one generator can keep a schedule faster than the limit.
+pub fn rate(text: &str) -> Result<f64, String> {
+    match amount(text)? {
+        rate if rate <= 1e7 => Ok(rate),
+        _ => Err("the most is 10M; for more, merge the runs of several generators".into()),
+    }
 }
 
 /// A whole [`amount`].

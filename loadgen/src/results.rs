@@ -1,11 +1,13 @@
 //! The JSON that every command writes and `report` reads.
 
 use std::fs;
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -87,7 +89,7 @@ pub struct Output {
     pub json: bool,
     /// Also write the JSON to this file
     #[arg(long, value_name = "FILE")]
-    pub out: Option<std::path::PathBuf>,
+    pub out: Option<PathBuf>,
 }
 
 impl Output {
@@ -96,12 +98,36 @@ impl Output {
             true => &serde_json::to_string(results)?,
             false => readable,
         };
-        println!("{text}");
-        match &self.out {
-            Some(path) => write(path, &(serde_json::to_string_pretty(results)? + "\n")),
-            None => Ok(()),
-        }
+        // The file first: the reader of standard output may have gone.
+        let saved = self.out.as_ref().map_or(Ok(()), |path| {
+            write(path, &(serde_json::to_string_pretty(results)? + "\n"))
+        });
+        print(text).and(saved)
     }
+}
+
+/// Prints a line. A reader that stops early, as `head` does, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
+    let name = path.display();
+    serde_json::from_str(&read_text(path)?).with_context(|| format!("{name} is not {what}"))
+}
+
+/// Reads a file as editors save it, with or without a byte-order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let name = path.display();
+    let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+    let text = str::from_utf8(&bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    let text = text.with_context(|| format!("{name} is not UTF-8 text; save it as that"))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 pub fn write(path: &Path, text: &str) -> Result<()> {

@@ -15,6 +15,7 @@ use super::turns::{Entrant, Turns};
 use crate::api::Seeded;
 use crate::figure::{Figure, number};
 use crate::machine;
+use crate::options::name_of;
 use crate::results::Results;
 use crate::traffic::{Keys, Kind, Link, Links, Traffic};
 
@@ -76,9 +77,9 @@ impl Compare {
         let rig = Rig::new(&self.rig, Results::new("One core, beside nginx", self))?;
         let mut field = Field::new(rig, with_peers.then_some(&self.nginx))?;
         for row in rows {
-            let name = row.to_possible_value().expect("no row is hidden");
-            eprintln!("measuring {}", name.get_name());
-            let figures = field.measure(row, name.get_name())?;
+            let name = name_of(&row);
+            eprintln!("measuring {name}");
+            let figures = field.measure(row, &name)?;
             field.rig.results.figures.extend(figures);
         }
         field.rig.finish()
@@ -110,7 +111,7 @@ impl Field {
         rig.results.driver = machine::driver_of(hopwire.pid())?.into();
         let empty_mib = hopwire.resident_mib()?;
         eprintln!("seeding {} links", number(rig.options.links as f64));
-        let mut seeded = hopwire.api.seed(rig.options.links, 1)?;
+        let mut seeded = hopwire.api.seed(rig.options.links)?;
         nginx::drop_case_twins(&mut seeded);
         let links_to = |target: Option<&str>| -> Links {
             let link = |link: &Seeded| Link::new(&link.code, target.or(Some(&link.url)));

@@ -118,6 +118,7 @@ impl<'a> Lane<'a> {
             let wake = self.began + Duration::from_nanos(wake);
             wire.poll(wake, |number, event| self.handle(number, event))?;
         }
+        self.report_progress();
         let elapsed = self.last_answer.max(self.until).saturating_sub(self.from);
         self.tally.elapsed = Duration::from_nanos(elapsed);
         if let Some(before) = cpu_before {
@@ -299,6 +300,10 @@ impl<'a> Lane<'a> {
             unsent.clear();
             self.record(due, expected, Err(Fault::Timeout), now);
         }
+        self.report_progress();
+    }
+
+    fn report_progress(&mut self) {
         let (answers, errors) = mem::take(&mut self.unreported);
         self.progress.answers.fetch_add(answers, Relaxed);
         self.progress.errors.fetch_add(errors, Relaxed);

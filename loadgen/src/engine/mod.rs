@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use self::epoll::Epoll;
 use self::lane::Lane;
-pub use self::tally::{FULL_CORE, Fault, Latencies, PARTS, Tally};
+pub use self::tally::{FULL_CORE, Fault, KEPT_UP, Latencies, PARTS, Tally};
 use self::uring::Uring;
 use crate::api::Api;
 use crate::traffic::Traffic;
@@ -120,6 +120,14 @@ impl Load {
             Some(ring) => ("io_uring", lane.drive(ring)?),
             None => ("epoll", lane.drive(Epoll::new(connections)?)?),
         };
-        Ok((Tally { driver, ..tally }, acquired))
+        let (driver, planned) = (driver.into(), self.duration);
+        Ok((
+            Tally {
+                driver,
+                planned,
+                ..tally
+            },
+            acquired,
+        ))
     }
 }

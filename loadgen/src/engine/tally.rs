@@ -15,8 +15,11 @@ pub const PARTS: usize = 8;
 /// A thread that is busy for this share of a run cannot have sent more.
 pub const FULL_CORE: f64 = 0.95;
 
+/// A server that answers at this share of the target rate has kept up.
+pub const KEPT_UP: f64 = 0.98;
+
 /// Why a request counts as an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Status(u16),
     WrongLocation,
@@ -94,12 +97,14 @@ impl From<Latencies> for Vec<(u64, u64)> {
 }
 
 /// The requests that fell due after the warm-up. Failed ones have a latency too.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
-    /// From the end of the warm-up to the last answer, and no less than the run was to last.
+    /// How long the run was to last.
+    pub planned: Duration,
+    /// From the end of the warm-up to the end of sending or the last right answer.
     pub elapsed: Duration,
     pub right: u64,
-    pub faults: BTreeMap<Fault, u64>,
+    pub faults: BTreeMap<String, u64>,
     pub by_kind: [Latencies; Kind::ALL.len()],
     /// By when a request was due.
     pub by_part: [Latencies; PARTS],
@@ -108,14 +113,15 @@ pub struct Tally {
     /// The generator's own CPU time, and its busiest thread's share of a core.
     pub cpu: Duration,
     pub busy: f64,
-    pub driver: &'static str,
+    pub driver: String,
 }
 
 impl Tally {
     pub fn add(&mut self, other: &Self) {
+        self.planned = self.planned.max(other.planned);
         self.elapsed = self.elapsed.max(other.elapsed);
         self.right += other.right;
-        for (&fault, &count) in &other.faults {
+        for (fault, &count) in &other.faults {
             self.count_faults(fault, count);
         }
         let ours = self.by_kind.iter_mut().chain(&mut self.by_part);
@@ -124,11 +130,11 @@ impl Tally {
         self.send_lag.add(&other.send_lag);
         self.cpu += other.cpu;
         self.busy = self.busy.max(other.busy);
-        self.driver = other.driver;
+        self.driver.clone_from(&other.driver);
     }
 
-    pub fn count_faults(&mut self, fault: Fault, count: u64) {
-        *self.faults.entry(fault).or_default() += count;
+    pub fn count_faults(&mut self, fault: impl ToString, count: u64) {
+        *self.faults.entry(fault.to_string()).or_default() += count;
     }
 
     pub fn errors(&self) -> u64 {
@@ -138,6 +144,21 @@ impl Tally {
     /// Right answers a second.
     pub fn rate(&self) -> f64 {
         self.right as f64 / self.elapsed.as_secs_f64().max(1e-9)
+    }
+
+    /// Errors as a percentage of all requests.
+    pub fn error_percent(&self) -> f64 {
+        100.0 * self.errors() as f64 / (self.right + self.errors()).max(1) as f64
+    }
+
+    /// Whether the generator, and not the server, held the run back or made it look slow.
+    pub fn generator_limited(&self, target_rate: Option<f64>) -> bool {
+        // Less than this is the ordinary cost of waking from a timer.
+        const NOTABLE_LAG_MICROS: f64 = 200.0;
+        let lag = self.send_lag.micros(99.0);
+        let behind = target_rate.is_none_or(|rate| self.rate() < KEPT_UP * rate);
+        (behind && self.busy >= FULL_CORE)
+            || lag >= NOTABLE_LAG_MICROS.max(self.latencies().micros(99.0) / 2.0)
     }
 
     pub fn latencies(&self) -> Latencies {

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const PICKED_AHEAD: usize = 64;
 
 /// Half a cache line: a usual code is held inline, and the target only as a hash.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Link {
     pub code: CompactString,
     /// The hash of the right `Location`, or [`Link::ANY_TARGET`].

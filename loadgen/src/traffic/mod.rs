@@ -2,6 +2,7 @@
 
 mod heads;
 mod links;
+pub mod list;
 mod urls;
 
 use std::iter::{Skip, StepBy};
@@ -27,14 +28,22 @@ const GUESS_LENGTH: usize = 7;
 /// A thread remembers this many acquired codes (128 MiB) to look for repeats among them.
 const MAX_ACQUIRED: usize = 16 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
+    /// A browser follows a link
     Redirect,
+    /// The same, but each link only once
     Cold,
+    /// A browser asks for a code that does not exist
     Unknown,
+    /// A new link
     Create,
+    /// Many new links in one request
     Batch,
+    /// Codes from the pool
     Acquire,
 }
 
@@ -88,6 +97,12 @@ impl Traffic {
             keys,
             ..Self::of(Kind::Redirect)
         }
+    }
+
+    /// The share of requests that are of these kinds, from 0 to 1.
+    pub fn share(&self, kinds: &[Kind]) -> f64 {
+        let chosen = self.mix.iter().filter(|(kind, _)| kinds.contains(kind));
+        chosen.map(|part| part.1).sum::<f64>() / self.mix.iter().map(|part| part.1).sum::<f64>()
     }
 
     /// The requests of one of the load's threads.

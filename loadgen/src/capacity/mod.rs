@@ -1,0 +1,229 @@
+//! `capacity`: the highest rate that holds a p99 and an error rate, and a plan made from it.
+
+mod plan;
+mod search;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use self::plan::{Basis, Line, Needs};
+use crate::engine::{KEPT_UP, Load, Progress, Tally};
+use crate::figure::{Better, Figure, number, time};
+use crate::interrupt;
+use crate::options::{self, Span};
+use crate::results::{self, Curve, Output, Results};
+use crate::run::{Workload, run_showing_progress};
+use crate::traffic::{Kind, Traffic};
+
+#[derive(clap::Args, Serialize)]
+pub struct Capacity {
+    /// The p99 that must hold
+    #[arg(long, visible_alias = "p99", default_value = "10ms", value_name = "TIME", value_parser = Span::positive)]
+    max_p99: Span,
+    /// The share of requests that may fail
+    #[arg(long, default_value = "0.1%", value_name = "PERCENT", value_parser = options::percent)]
+    max_errors: f64,
+    /// How long each rate is tried
+    #[arg(long, default_value = "3s", value_name = "TIME", value_parser = Span::positive)]
+    step: Span,
+    /// Plan from this earlier result, and send no load
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    workload: Workload,
+    #[command(flatten)]
+    #[serde(skip)]
+    output: Output,
+    #[command(flatten)]
+    #[serde(skip)]
+    needs: Needs,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Measurement {
+    basis: Basis,
+    #[serde(flatten)]
+    results: Results,
+}
+
+#[derive(Serialize)]
+struct Planned<'a> {
+    plan: Vec<Line>,
+    needs: &'a Needs,
+    #[serde(flatten)]
+    measurement: &'a Measurement,
+}
+
+struct Trial {
+    rate: f64,
+    held: bool,
+    tally: Tally,
+}
+
+impl Capacity {
+    pub fn run(mut self) -> Result<ExitCode> {
+        let measurement = match &self.from {
+            Some(path) => results::read(path, "the result of `capacity`")?,
+            None => self.measure()?,
+        };
+        let basis = &measurement.basis;
+        let planned = Planned {
+            plan: self.needs.plan(basis),
+            needs: &self.needs,
+            measurement: &measurement,
+        };
+        self.output.emit(&planned, &self.needs.describe(basis))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn measure(&mut self) -> Result<Measurement> {
+        let (load, traffic) = self.workload.prepare(self.step)?;
+        ensure!(
+            traffic.share(&[Kind::Cold]) == 0.0,
+            "links are cold only once, so `capacity` cannot try several rates on them"
+        );
+        let closed = attempt(&load, &traffic, None)?;
+        ensure!(
+            closed.right > 0,
+            "no answer was right: {}",
+            closed.describe_faults()
+        );
+        let mut trials = Vec::new();
+        let rate = search::highest(closed.rate(), |rate| {
+            let tally = attempt(&load, &traffic, Some(rate))?;
+            let miss = self.miss(&tally, rate);
+            let p99 = time(tally.latencies().micros(99.0));
+            eprintln!(
+                "{:>12}/s  p99 {p99:>9}  {}",
+                number(rate),
+                miss.as_deref().unwrap_or("holds")
+            );
+            trials.push(Trial {
+                rate,
+                held: miss.is_none(),
+                tally,
+            });
+            Ok(miss.is_none())
+        })?;
+        let Some(rate) = rate else {
+            bail!(
+                "no rate holds a p99 of {} with {}% errors at most",
+                self.max_p99,
+                self.max_errors
+            );
+        };
+        // The last trial of a rate is the one that decided it.
+        trials.reverse();
+        trials.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+        trials.dedup_by_key(|trial| trial.rate);
+        let generator_limited = match trials.iter().find(|trial| !trial.held) {
+            Some(first_miss) => first_miss.tally.generator_limited(Some(first_miss.rate)),
+            None => closed.generator_limited(None),
+        };
+        let mut results = Results::new(&format!("Capacity: {}", self.workload.scenario), self);
+        let name = format!("highest rate with p99 within {}", self.max_p99);
+        results.figures = vec![
+            Figure::new(&name, "/s", [rate]).better(Better::Higher),
+            Figure::new("closed loop", "/s", [closed.rate()]).better(Better::Higher),
+        ];
+        for (name, percentile) in [("p50", 50.0), ("p99", 99.0)] {
+            let points = trials.iter().map(|trial| {
+                (
+                    trial.rate.round(),
+                    trial.tally.latencies().micros(percentile),
+                )
+            });
+            results.rates.push(Curve {
+                plot: self.workload.scenario.clone(),
+                name: name.into(),
+                points: points.collect(),
+            });
+        }
+        let best = trials.iter().filter(|trial| trial.rate == rate);
+        results.percentiles = best
+            .map(|best| {
+                Curve::of_percentiles(
+                    "At the highest rate",
+                    &self.workload.scenario,
+                    &best.tally.latencies(),
+                )
+            })
+            .collect();
+        results.driver = closed.driver;
+        let basis = basis(&load, &traffic, rate, generator_limited);
+        Ok(Measurement { basis, results })
+    }
+
+    /// Why a trial does not hold, if it does not.
+    fn miss(&self, tally: &Tally, rate: f64) -> Option<String> {
+        if tally.error_percent() > self.max_errors {
+            return Some(format!("too many errors: {}", tally.describe_faults()));
+        }
+        // A short trial can end before a growing queue shows in its latency.
+        let overrun = tally
+            .elapsed
+            .saturating_sub(tally.planned)
+            .saturating_sub(self.max_p99.0);
+        if overrun > tally.planned.mul_f64(1.0 - KEPT_UP) {
+            return Some(format!(
+                "only {:.0}% of the rate",
+                100.0 * tally.rate() / rate
+            ));
+        }
+        (tally.latencies().micros(99.0) > self.max_p99.micros()).then(|| "too slow".into())
+    }
+}
+
+fn attempt(load: &Load, traffic: &Traffic, rate: Option<f64>) -> Result<Tally> {
+    // The same guesses again would all be in the server's negative cache.
+    let seed = traffic.seed ^ rate.map_or(0, f64::to_bits);
+    let traffic = Traffic {
+        seed,
+        ..traffic.clone()
+    };
+    let tally = run_showing_progress(
+        &Load {
+            rate,
+            ..load.clone()
+        },
+        &traffic,
+        &Progress::default(),
+    )?;
+    interrupt::check()?;
+    Ok(tally)
+}
+
+fn basis(load: &Load, traffic: &Traffic, rate: f64, generator_limited: bool) -> Basis {
+    let metrics = load.servers[0].metrics().ok();
+    let gauge = |name| {
+        metrics
+            .as_ref()?
+            .sum(name)
+            .ok()
+            .filter(|&value| value > 0.0)
+    };
+    let each = |bytes, links| Some(gauge(bytes)? / gauge(links)?);
+    let codes = [
+        (Kind::Create, 1),
+        (Kind::Batch, traffic.batch_size),
+        (Kind::Acquire, traffic.acquire_count),
+    ];
+    Basis {
+        rate,
+        nodes: load.servers.len() as f64,
+        cores_per_node: gauge("hopwire_workers"),
+        links: gauge("hopwire_store_links"),
+        cache_bytes_per_link: each("hopwire_cache_bytes", "hopwire_cache_links"),
+        disk_bytes_per_link: each("hopwire_store_bytes", "hopwire_store_links"),
+        codes_per_request: codes
+            .iter()
+            .map(|&(kind, codes)| traffic.share(&[kind]) * codes as f64)
+            .sum(),
+        generator_limited,
+    }
+}

@@ -1,0 +1,293 @@
+//! `report`: Markdown and HTML from one result, or from the change between two.
+
+mod change;
+mod page;
+mod plot;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use self::change::{Change, Verdict};
+use self::page::{Page, escape};
+use self::plot::Axis;
+use crate::figure::{COLUMNS, Figure};
+use crate::options;
+use crate::results::{self, Curve, Results};
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// A result, or a folder of them. With two, the first is the earlier
+    #[arg(required = true, num_args = 1..=2, value_name = "RESULT")]
+    results: Vec<PathBuf>,
+    /// Write report.md, report.html and the plots to this folder
+    #[arg(long, default_value = "report", value_name = "DIR")]
+    out: PathBuf,
+    /// A smaller change than this is noise, however steady the rounds were
+    #[arg(long, default_value = "5%", value_name = "PERCENT", value_parser = options::percent)]
+    least_noise: f64,
+}
+
+/// What the line at the top of the report counts.
+#[derive(Default)]
+struct Score {
+    compared: usize,
+    regressions: Vec<String>,
+    targets: usize,
+    missed: usize,
+}
+
+impl Report {
+    pub fn run(&self) -> Result<ExitCode> {
+        let mut sets = self
+            .results
+            .iter()
+            .map(|path| load(path))
+            .collect::<Result<Vec<_>>>()?;
+        let (latest, earlier) = (sets.pop().unwrap_or_default(), sets.pop());
+        let (mut page, mut score) = (Page::default(), Score::default());
+        for after in &latest {
+            let before = earlier
+                .iter()
+                .flatten()
+                .find(|before| before.title == after.title);
+            self.section(&mut page, &mut score, before, after)?;
+        }
+        ensure!(
+            earlier.is_none() || score.compared > 0,
+            "the two results have no figure in common: they are of different commands or scenarios"
+        );
+        for gone in earlier.iter().flatten() {
+            if latest.iter().all(|after| after.title != gone.title) {
+                page.block(&format!(
+                    "## {}\n\nNot in the later result.",
+                    escape(&gone.title)
+                ));
+            }
+        }
+        let headline = score.describe();
+        page.markdown = format!(
+            "# Hopwire benchmark report\n\n{headline}\n\n{}\n",
+            page.markdown.trim_end()
+        );
+        results::write(&self.out.join("report.md"), &page.markdown)?;
+        results::write(&self.out.join("report.html"), &page.html())?;
+        for (file, svg) in &page.plots {
+            results::write(&self.out.join(file), svg)?;
+        }
+        results::print(page.markdown.trim_end())?;
+        eprintln!("wrote {}", self.out.join("report.html").display());
+        Ok(u8::from(!score.regressions.is_empty()).into())
+    }
+
+    fn section(
+        &self,
+        page: &mut Page,
+        score: &mut Score,
+        before: Option<&Results>,
+        after: &Results,
+    ) -> Result<()> {
+        page.block(&format!("## {}", escape(&after.title)));
+        score.targets += after.figures.iter().filter_map(Figure::met).count();
+        score.missed += after
+            .figures
+            .iter()
+            .filter(|figure| figure.met() == Some(false))
+            .count();
+        let settings = settings(after)
+            .into_iter()
+            .map(|(name, value)| format!("{name} {value}"));
+        let settings = escape(&settings.collect::<Vec<_>>().join(", "));
+        match before {
+            None => {
+                page.block(&format!("- {}\n- Settings: {settings}", origin(after)));
+                page.table(
+                    &COLUMNS,
+                    1..4,
+                    &after.figures.iter().map(cells).collect::<Vec<_>>(),
+                );
+            }
+            Some(before) => {
+                let (from, to) = (origin(before), origin(after));
+                page.block(&format!(
+                    "- Before: {from}\n- After: {to}\n- Settings: {settings}"
+                ));
+                let differences = differences(before, after).join(", ");
+                if !differences.is_empty() {
+                    page.block(&format!(
+                        "**The two runs differ in {}.**",
+                        escape(&differences)
+                    ));
+                }
+                self.changes(page, score, before, after);
+            }
+        }
+        let percentiles = before.map_or(&[][..], |before| &before.percentiles);
+        plots(page, Axis::Percentile, &after.percentiles, percentiles)?;
+        plots(
+            page,
+            Axis::Rate,
+            &after.rates,
+            before.map_or(&[], |before| &before.rates),
+        )
+    }
+
+    fn changes(&self, page: &mut Page, score: &mut Score, before: &Results, after: &Results) {
+        let find = |results: &'_ Results, name: &str| {
+            results.figures.iter().find(|f| f.name == name).cloned()
+        };
+        let gone = before
+            .figures
+            .iter()
+            .filter(|figure| find(after, &figure.name).is_none());
+        let mut rows = Vec::new();
+        for Figure { name, .. } in after.figures.iter().chain(gone) {
+            let pair = [find(before, name), find(after, name)];
+            let mut row = vec![escape(name)];
+            row.extend(
+                pair.iter()
+                    .map(|figure| figure.as_ref().map_or("–".into(), |f| cells(f).remove(1))),
+            );
+            if let [Some(before), Some(after)] = &pair {
+                let change = Change::between(before, after, self.least_noise);
+                score.compared += 1;
+                if change.verdict == Verdict::Regression {
+                    score.regressions.push(escape(name));
+                }
+                row.extend(match before.value == 0.0 && after.value != 0.0 {
+                    true => ["from zero".into(), String::new()],
+                    false => [
+                        format!("{:+.1}%", change.percent),
+                        format!("±{:.1}%", change.noise),
+                    ],
+                });
+                row.push(String::from(match change.verdict {
+                    Verdict::Regression => "**regression**",
+                    Verdict::Improvement => "*improvement*",
+                    Verdict::WithinNoise => "within noise",
+                    Verdict::Unjudged => "",
+                }));
+                row.push(cells(after)[3..5].join(" ").trim().into());
+            }
+            row.resize(7, String::new());
+            rows.push(row);
+        }
+        page.table(
+            &[
+                "Figure", "Before", "After", "Change", "Noise", "Verdict", "Target",
+            ],
+            1..5,
+            &rows,
+        );
+    }
+}
+
+impl Score {
+    fn describe(&self) -> String {
+        let Self {
+            compared,
+            targets,
+            missed,
+            ..
+        } = self;
+        let changes = match self.regressions.len() {
+            _ if *compared == 0 => String::new(),
+            0 => format!("*No regression* among {compared} figures. "),
+            count => format!(
+                "**{count} of {compared} figures regressed:** {}. ",
+                self.regressions.join("; ")
+            ),
+        };
+        let targets = match missed {
+            _ if *targets == 0 => String::new(),
+            0 => format!("*All {targets} targets are met.*"),
+            _ => format!("**{missed} of {targets} targets are missed.**"),
+        };
+        (changes + &targets).trim().into()
+    }
+}
+
+fn load(path: &Path) -> Result<Vec<Results>> {
+    let mut files = vec![path.to_owned()];
+    if path.is_dir() {
+        files = fs::read_dir(path)?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<Result<_>>()?;
+        files.retain(|file| {
+            file.extension()
+                .is_some_and(|extension| extension == "json")
+        });
+        files.sort();
+        ensure!(
+            !files.is_empty(),
+            "{} holds no .json result",
+            path.display()
+        );
+    }
+    files
+        .iter()
+        .map(|file| results::read(file, "a result of hopwire-loadgen"))
+        .collect()
+}
+
+fn cells(figure: &Figure) -> Vec<String> {
+    let mut cells: Vec<_> = figure.cells().iter().map(|cell| escape(cell)).collect();
+    cells[4] = figure
+        .met()
+        .map_or("", |met| if met { "*met*" } else { "**missed**" })
+        .into();
+    cells
+}
+
+fn origin(results: &Results) -> String {
+    let Results {
+        date,
+        hardware,
+        driver,
+        ..
+    } = results;
+    let commit = results
+        .commit
+        .as_ref()
+        .map_or(String::new(), |commit| format!(", commit {commit}"));
+    escape(&format!(
+        "{date}{commit}, on {} ({} cores, {} GiB), {}, {driver}",
+        hardware.cpu, hardware.cores, hardware.memory_gib, hardware.kernel
+    ))
+}
+
+/// Those that were set, without the ones that differ from run to run and change nothing.
+fn settings(results: &Results) -> Vec<(&str, String)> {
+    let unset = [Value::Null, Value::Bool(false), Value::Array(Vec::new())];
+    let all = results.settings.as_object().into_iter().flatten();
+    all.filter(|(name, value)| !unset.contains(value) && !["seed", "url"].contains(&name.as_str()))
+        .map(|(name, value)| (name.as_str(), value.to_string().replace('"', "")))
+        .collect()
+}
+
+fn differences<'a>(before: &'a Results, after: &'a Results) -> Vec<&'a str> {
+    let (a, b) = (settings(before), settings(after));
+    let unshared = a
+        .iter()
+        .chain(&b)
+        .filter(|setting| !a.contains(setting) || !b.contains(setting));
+    let mut names: Vec<_> = unshared.map(|setting| setting.0).collect();
+    names.extend((before.hardware != after.hardware).then_some("hardware"));
+    names.extend((before.driver != after.driver).then_some("driver"));
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+fn plots(page: &mut Page, axis: Axis, curves: &[Curve], earlier: &[Curve]) -> Result<()> {
+    for together in curves.chunk_by(|a, b| a.plot == b.plot) {
+        let name = &together[0].plot;
+        let earlier: Vec<_> = earlier.iter().filter(|curve| curve.plot == *name).collect();
+        let title = format!("{name}: {}", axis.title());
+        page.plot(&title, plot::draw(&title, axis, together, &earlier)?);
+    }
+    Ok(())
+}

@@ -29,7 +29,7 @@ pub mod pool;
 pub mod problem;
 pub mod redirect;
 mod redis;
-mod serve;
+pub mod serve;
 pub mod store;
 pub mod tasks;
 mod worker;

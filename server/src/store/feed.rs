@@ -54,10 +54,12 @@ impl Store {
         column: &str,
         version: Version,
     ) -> Result<(FeedState, Vec<OutboxRow>), StoreError> {
+        // Unless it is told that they have one row, Postgres guesses thousands, and then spends
+        // 70 ms compiling each run to machine code.
         let sql = format!(
             "SELECT feed.head, feed.links, flushed.version, feed.bytes - flushed.bytes,
                     next.version, next.bytes, next.{column}
-             FROM feed LEFT JOIN flushed ON true
+             FROM (SELECT * FROM feed LIMIT 1) AS feed LEFT JOIN flushed ON flushed.only_row = 0
              LEFT JOIN (SELECT * FROM outbox WHERE version > $1 ORDER BY version LIMIT {READ_ROWS}) AS next
                  ON next.bytes <= {READ_BYTES} + (SELECT bytes FROM outbox WHERE version > $1 ORDER BY version LIMIT 1)"
         );

@@ -72,7 +72,7 @@ impl Store {
     }
 
     /// Reads what was fixed at first start, and fixes it if this is the first.
-    pub async fn new(db: Box<dyn Database>, config: &Config) -> anyhow::Result<Self> {
+    async fn new(db: Box<dyn Database>, config: &Config) -> anyhow::Result<Self> {
         let pool = config.default_pool();
         let (name, secret) = (hex::encode(random::<6>()), random::<16>());
         let mapping = serde_json::to_string(&(pool.strategy, pool.shape()))?;

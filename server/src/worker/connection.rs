@@ -95,19 +95,21 @@ impl Connection {
             .into());
         }
         let settings = worker.node.settings();
-        let mut patience = settings.head_timeout;
+        let mut deadline = worker.watchdog.deadline_in(settings.head_timeout);
         loop {
-            self.socket
-                .read(Wait::Idle, worker.watchdog.deadline_in(patience))
-                .await?;
-            while !self.socket.unread().is_empty() {
+            self.socket.read(Wait::Idle, deadline).await?;
+            // Some clients send an empty line after a body. It starts no request, and buys no time.
+            if self.socket.skip_empty_line() {
+                continue;
+            }
+            while !self.socket.unread().is_empty() && !self.socket.skip_empty_line() {
                 self.answer_next(worker).await?;
                 if self.socket.output.len() >= FLUSH_BYTES {
                     self.socket.flush().await?;
                 }
             }
             self.socket.flush().await?;
-            patience = settings.idle_timeout;
+            deadline = worker.watchdog.deadline_in(settings.idle_timeout);
         }
     }
 
@@ -171,11 +173,6 @@ impl Connection {
     /// Reads until the input may hold a whole head.
     async fn gather_head(&mut self, worker: &Worker) -> Result<(), End> {
         let settings = worker.node.settings();
-        // Some clients send an empty line after a body. It starts no request, and so no deadline.
-        if self.socket.unread() == b"\r\n" {
-            self.socket.used += 2;
-            return Ok(());
-        }
         self.socket.flush().await?;
         let deadline = worker.watchdog.deadline_in(settings.head_timeout);
         loop {

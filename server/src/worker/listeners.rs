@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use socket2::{Domain, Socket, Type};
@@ -16,7 +17,7 @@ pub struct Listeners {
 
 impl Listeners {
     pub fn bind(address: SocketAddr, count: usize) -> anyhow::Result<Self> {
-        let first = listen(address, true).map_err(|error| {
+        let first = listen_first(address).map_err(|error| {
             let fix = match error.kind() {
                 ErrorKind::AddrInUse => {
                     "stop the program that has the port, or choose another with --listen"
@@ -37,6 +38,20 @@ impl Listeners {
                 .chain(others)
                 .collect::<Result<_, _>>()?,
         })
+    }
+}
+
+/// The kernel takes a killed server's rings down after the process has gone, and until then they
+/// hold its port.
+fn listen_first(address: SocketAddr) -> io::Result<TcpListener> {
+    let give_up_at = Instant::now() + Duration::from_secs(1);
+    loop {
+        match listen(address, true) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < give_up_at => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            result => return result,
+        }
     }
 }
 

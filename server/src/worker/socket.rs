@@ -53,6 +53,14 @@ impl Socket {
         &self.input[self.used..]
     }
 
+    /// Passes over the unread input if it is just one empty line.
+    #[inline]
+    pub fn skip_empty_line(&mut self) -> bool {
+        let is_empty_line = self.unread() == b"\r\n";
+        self.used += if is_empty_line { 2 } else { 0 };
+        is_empty_line
+    }
+
     pub fn has_expired(&self) -> bool {
         self.watch.has_expired.get()
     }

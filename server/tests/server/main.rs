@@ -1,0 +1,13 @@
+//! The server as its users meet it: a real process, over real sockets.
+
+mod cluster;
+mod codes;
+mod durability;
+mod links;
+mod pools;
+mod reuse;
+mod start;
+mod store_faults;
+mod support;
+mod targets;
+mod wire;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
-pub const MIB: f64 = (1 << 20) as f64;
+const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hardware {
@@ -52,8 +52,18 @@ fn kib_field(path: &str, name: &str) -> Result<f64> {
     Ok(value.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
 }
 
-pub fn resident_bytes(pid: u32) -> Result<f64> {
-    kib_field(&format!("/proc/{pid}/status"), "VmRSS")
+/// One of the sizes in `/proc/PID/status`.
+pub fn memory_mib(pid: u32, name: &str) -> Result<f64> {
+    Ok(kib_field(&format!("/proc/{pid}/status"), name)? / MIB)
+}
+
+/// The CPU time of a process, and that of its children that have ended.
+pub fn process_times(pid: u32) -> Option<(Duration, Duration)> {
+    const TICK: Duration = Duration::from_millis(10);
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(11);
+    let mut next = || Some(TICK * fields.next()?.parse().ok()?);
+    Some((next()? + next()?, next()? + next()?))
 }
 
 /// The cores that this thread may use.

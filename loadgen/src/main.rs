@@ -24,6 +24,10 @@ enum Command {
     Report(report::Report),
     /// Measure Hopwire on one core, beside nginx and a canned-reply server
     Compare(bench::compare::Compare),
+    /// Start the services, and time an acquire on each path through the pools
+    Pools(bench::pools::Pools),
+    /// Start the services, and measure a node of a cluster
+    Cluster(bench::cluster::Cluster),
     #[command(hide = true)]
     Floor(bench::floor::Floor),
 }
@@ -50,6 +54,8 @@ fn execute() -> Result<ExitCode> {
         Command::Merge(merge) => merge.run(),
         Command::Report(report) => report.run(),
         Command::Compare(compare) => compare.run(),
+        Command::Pools(pools) => pools.run(),
+        Command::Cluster(cluster) => cluster.run(),
         Command::Floor(floor) => floor.run().map(|()| ExitCode::SUCCESS),
     }
 }

@@ -8,15 +8,15 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::nginx;
 use super::process::Server;
 use super::rig::{self, Rig, RigOptions};
 use super::turns::{Entrant, Turns};
+use super::{clicks, nginx};
 use crate::api::Seeded;
-use crate::figure::{Figure, number};
-use crate::machine;
+use crate::engine::KEPT_UP;
+use crate::figure::Figure;
 use crate::options::name_of;
-use crate::results::Results;
+use crate::results::{Curve, Results};
 use crate::traffic::{Keys, Kind, Link, Links, Traffic};
 
 const DATA: &str = "hopwire";
@@ -49,6 +49,10 @@ enum Row {
     Even,
     /// Zipf redirects, 16 requests at a time on each connection
     Pipelined,
+    /// Latency of Zipf redirects at rising rates
+    Latency,
+    /// Clicks counted against redirects served, and memory, at full load
+    Clicks,
     /// Codes that do not exist
     Unknown,
     /// Zipf redirects with Hopwire on epoll
@@ -61,13 +65,14 @@ enum Row {
 
 impl Compare {
     pub fn run(&self) -> Result<ExitCode> {
-        let wanted = |row: &Row| self.only.is_empty() || self.only.contains(row);
-        let rows: Vec<_> = Row::value_variants()
-            .iter()
-            .copied()
-            .filter(wanted)
-            .collect();
-        let with_peers = [Row::Zipf, Row::Even, Row::Pipelined, Row::Epoll];
+        let rows = rig::chosen(&self.only);
+        let with_peers = [
+            Row::Zipf,
+            Row::Even,
+            Row::Pipelined,
+            Row::Latency,
+            Row::Epoll,
+        ];
         let with_peers = rows.iter().any(|row| with_peers.contains(row));
         ensure!(
             !with_peers || self.nginx.is_file(),
@@ -106,27 +111,25 @@ struct Peers {
 
 impl Field {
     fn new(mut rig: Rig, nginx: Option<&PathBuf>) -> Result<Self> {
-        let mut hopwire = rig.hopwire(DATA, &[])?;
-        rig::warm(&mut hopwire)?;
-        rig.results.driver = machine::driver_of(hopwire.pid())?.into();
+        let hopwire = rig.hopwire(DATA, &[])?;
+        rig::warm(&hopwire)?;
+        rig.note_driver(&hopwire)?;
         let empty_mib = hopwire.resident_mib()?;
-        eprintln!("seeding {} links", number(rig.options.links as f64));
-        let mut seeded = hopwire.api.seed(rig.options.links)?;
+        let mut seeded = rig.seed(&hopwire)?;
         nginx::drop_case_twins(&mut seeded);
-        let links_to = |target: Option<&str>| -> Links {
-            let link = |link: &Seeded| Link::new(&link.code, target.or(Some(&link.url)));
-            seeded.iter().map(link).collect()
-        };
         let peers = nginx.map(|program| {
             let bytes: usize = seeded.iter().map(|link| link.url.len()).sum();
             let target = format!("{:x<1$}", "https://example.com/", bytes / seeded.len());
             anyhow::Ok(Peers {
                 nginx: nginx::start(&rig, program, &seeded)?,
                 floor: rig.floor(&target)?,
-                floor_links: links_to(Some(&target)),
+                floor_links: seeded
+                    .iter()
+                    .map(|link| Link::new(&link.code, Some(&target)))
+                    .collect(),
             })
         });
-        let (peers, links) = (peers.transpose()?, links_to(None));
+        let (peers, links) = (peers.transpose()?, Links::of(&seeded));
         let step = seeded.len().div_ceil(rig.options.rounds);
         let mut field = Self {
             hopwire,
@@ -143,7 +146,7 @@ impl Field {
     fn restart(&mut self, arguments: &[&str]) -> Result<()> {
         self.hopwire.stop()?;
         self.hopwire = self.rig.hopwire(DATA, arguments)?;
-        rig::warm(&mut self.hopwire)
+        rig::warm(&self.hopwire)
     }
 
     fn measure(&mut self, row: Row, name: &str) -> Result<Vec<Figure>> {
@@ -154,6 +157,8 @@ impl Field {
             Row::Zipf => self.redirects(name, Keys::Zipf, 1, 1.3, Some(0.92)),
             Row::Even => self.redirects(name, Keys::Even, 1, 1.3, Some(0.92)),
             Row::Pipelined => self.redirects(name, Keys::Zipf, 16, 7.0, None),
+            Row::Latency => self.latency(),
+            Row::Clicks => clicks::measure(&self.rig, &self.hopwire, &self.links),
             Row::Unknown => self.unknown(name),
             Row::Epoll => {
                 self.restart(&["--io-driver", "epoll"])?;
@@ -207,7 +212,7 @@ impl Field {
                 })?;
             first_answers.push(self.hopwire.started.elapsed().as_secs_f64() * 1e3);
         }
-        rig::warm(&mut self.hopwire)?;
+        rig::warm(&self.hopwire)?;
         let warm = self.hopwire.started.elapsed().as_secs_f64() * 1e3;
         Ok(vec![
             Figure::new("start: first right answer", "ms", first_answers).at_most(500.0),
@@ -243,6 +248,47 @@ impl Field {
         Ok(figures)
     }
 
+    fn latency(&mut self) -> Result<Vec<Figure>> {
+        const STEP: f64 = 25_000.0;
+        const SHOWN: f64 = 50_000.0;
+        let nginx = &self
+            .peers
+            .as_ref()
+            .expect("they were started for this row")
+            .nginx;
+        let mut figures = Vec::new();
+        for server in [&self.hopwire, nginx] {
+            self.hopwire.freeze()?;
+            let (name, mut points) = (&server.name, Vec::new());
+            for rate in (1..).map(|step| f64::from(step) * STEP) {
+                let visits = Traffic::visits(&self.links, Keys::Zipf);
+                let mut entrant = Entrant::new(&self.rig, server, visits).at_rate(rate);
+                // A server that was frozen has work to catch up on.
+                entrant.load.warm_up = entrant.load.duration / 4;
+                let tally = entrant.turn()?.tally;
+                let latencies = tally.latencies();
+                points.push((rate, latencies.micros(99.0)));
+                if rate == SHOWN {
+                    let curve = Curve::of_percentiles("Redirects at 50,000/s", name, &latencies);
+                    self.rig.results.percentiles.push(curve);
+                    figures.extend([50.0, 99.0].map(|percentile| {
+                        let name = format!("latency: {name}, p{percentile} at 50,000/s");
+                        Figure::new(&name, "µs", [latencies.micros(percentile)])
+                    }));
+                }
+                if tally.rate() < KEPT_UP * rate {
+                    break;
+                }
+            }
+            self.rig.results.rates.push(Curve {
+                plot: "Redirects, p99".into(),
+                name: name.clone(),
+                points,
+            });
+        }
+        Ok(figures)
+    }
+
     fn unknown(&self, row: &str) -> Result<Vec<Figure>> {
         let guesses = || self.entrant(Traffic::of(Kind::Unknown));
         let lookups = || {
@@ -252,7 +298,7 @@ impl Field {
                 .sum("hopwire_store_lookups_total")
         };
         let before = lookups()?;
-        let asked = guesses().turn(self.rig.options.duration.0)?.tally.right as f64;
+        let asked = guesses().turn()?.tally.right as f64;
         let share = 100.0 * (lookups()? - before) / asked;
         let visits = self.entrant(Traffic::visits(&self.links, Keys::Zipf));
         let [unknown, redirects] = self

@@ -56,7 +56,7 @@ http {{
     let mut command = Command::new(program);
     command.arg("-p").arg(folder);
     command.args(["-c", "nginx.conf", "-e", "stderr"]);
-    let mut server = rig.start("nginx", command, Api::at(address, None))?;
+    let server = rig.start("nginx", command, Api::at(address, None))?;
     server.wait_until("answer", super::rig::POLL, |api| {
         Ok(api.request("GET", "/", None).is_ok())
     })?;

@@ -1,5 +1,6 @@
 //! A server that a benchmark started, and that ends with it.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
@@ -20,7 +21,7 @@ pub struct Server {
     pub name: String,
     pub api: Api,
     pub started: Instant,
-    child: Child,
+    child: RefCell<Child>,
     log: PathBuf,
 }
 
@@ -48,11 +49,11 @@ impl Server {
         let child = command.spawn().with_context(|| {
             format!("cannot start {name} as {}", command.get_program().display())
         })?;
-        let mut server = Self {
+        let server = Self {
             name: name.into(),
             api,
             started,
-            child,
+            child: child.into(),
             log,
         };
         let listening = |api: &Api| Ok(TcpStream::connect(api.address).is_ok());
@@ -61,12 +62,12 @@ impl Server {
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.child.borrow().id()
     }
 
     /// Asks every `pause` until the answer is yes. `goal` completes "the server did not …".
     pub fn wait_until(
-        &mut self,
+        &self,
         goal: &str,
         pause: Duration,
         mut reached: impl FnMut(&Api) -> Result<bool>,
@@ -74,7 +75,7 @@ impl Server {
         let (name, began) = (&self.name, Instant::now());
         loop {
             interrupt::check()?;
-            if let Some(status) = self.child.try_wait()? {
+            if let Some(status) = self.child.borrow_mut().try_wait()? {
                 let log = fs::read_to_string(&self.log).unwrap_or_default();
                 bail!(
                     "{name} ended ({status}) and did not {goal}:\n{}",
@@ -100,15 +101,15 @@ impl Server {
     }
 
     fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+        Ok(kill_process(Pid::from_child(&self.child.borrow()), signal)?)
     }
 
     /// Stops it cleanly, where dropping it would kill it.
-    pub fn stop(&mut self) -> Result<()> {
+    pub fn stop(&self) -> Result<()> {
         self.signal(Signal::TERM)?;
         self.thaw()?;
         let began = Instant::now();
-        while self.child.try_wait()?.is_none() {
+        while self.child.borrow_mut().try_wait()?.is_none() {
             ensure!(began.elapsed() < PATIENCE, "{} did not stop", self.name);
             thread::sleep(Duration::from_millis(5));
         }
@@ -116,14 +117,22 @@ impl Server {
     }
 
     pub fn resident_mib(&self) -> Result<f64> {
-        Ok(machine::resident_bytes(self.pid())? / machine::MIB)
+        machine::memory_mib(self.pid(), "VmRSS")
+    }
+
+    pub fn peak_mib(&self) -> Result<f64> {
+        machine::memory_mib(self.pid(), "VmHWM")
+    }
+
+    pub fn forget_peak_memory(&self) -> Result<()> {
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.pid()), "5")?)
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let _ = self.child.get_mut().kill();
+        let _ = self.child.get_mut().wait();
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use super::process::{Server, free_address};
-use crate::api::Api;
+use crate::api::{Api, Seeded};
 use crate::figure::{self, Figure};
 use crate::machine;
 use crate::options::{self, Span};
@@ -30,6 +30,9 @@ pub struct RigOptions {
     /// Length of one turn
     #[arg(long, default_value = "2s", value_parser = Span::positive)]
     pub duration: Span,
+    /// Length of each of the two runs whose clicks are counted
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = Span::positive)]
+    pub soak: Span,
     /// The server's binary [default: hopwire, beside this program]
     #[arg(long, value_name = "PATH")]
     #[serde(skip)]
@@ -37,14 +40,6 @@ pub struct RigOptions {
     /// An argument for the server, such as --server-arg=--cache-size=1GiB; may be repeated
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub server_arg: Vec<String>,
-    /// Where scratch data goes. It must be on a real disk, or commits cost nothing
-    #[arg(long, value_name = "DIR", default_value = "/var/tmp")]
-    #[serde(skip)]
-    pub scratch: PathBuf,
-    /// Exit with 1 if a target is missed
-    #[arg(long)]
-    #[serde(skip)]
-    pub strict: bool,
     #[command(flatten)]
     #[serde(skip)]
     pub output: Output,
@@ -53,7 +48,8 @@ pub struct RigOptions {
 pub struct Rig {
     pub options: RigOptions,
     pub results: Results,
-    server_core: usize,
+    /// The first is the servers', and the last the generator's.
+    pub cores: Vec<usize>,
     hopwire: PathBuf,
     key: String,
     scratch: TempDir,
@@ -74,12 +70,17 @@ impl Rig {
         let cores = machine::cores()?;
         ensure!(cores.len() >= 2, "a benchmark needs two cores");
         machine::pin(&cores[cores.len() - 1..])?;
-        let scratch = TempDir::with_prefix_in("hopwire-bench-", &options.scratch)
-            .context("cannot make a scratch folder; give --scratch")?;
+        let scratch =
+            TempDir::with_prefix("hopwire-bench-").context("cannot make a scratch folder")?;
+        ensure!(
+            i128::from(rustix::fs::statfs(scratch.path())?.f_type) != i128::from(libc::TMPFS_MAGIC),
+            "{} is in memory, where a commit costs nothing: set TMPDIR to a folder on a disk",
+            env::temp_dir().display()
+        );
         Ok(Self {
             options: options.clone(),
             results,
-            server_core: cores[0],
+            cores,
             hopwire,
             key: Alphanumeric.sample_string(&mut rand::rng(), 32),
             scratch,
@@ -92,7 +93,7 @@ impl Rig {
 
     pub fn start(&self, name: &str, command: Command, api: Api) -> Result<Server> {
         let log = self.path(&format!("{}.log", api.address.port()));
-        Server::start(name, command, api, &[self.server_core], log)
+        Server::start(name, command, api, &self.cores[..1], log)
     }
 
     /// Starts Hopwire on the data folder of that name, with default settings but for `arguments`.
@@ -120,17 +121,38 @@ impl Rig {
         self.start("floor", command, Api::at(address, None))
     }
 
+    pub fn seed(&self, server: &Server) -> Result<Vec<Seeded>> {
+        eprintln!(
+            "seeding {} links",
+            figure::number(self.options.links as f64)
+        );
+        server.api.seed(self.options.links)
+    }
+
+    pub fn note_driver(&mut self, server: &Server) -> Result<()> {
+        self.results.driver = machine::driver_of(server.pid())?.into();
+        Ok(())
+    }
+
+    /// Prints the results. The exit code is 1 if a target was missed.
     pub fn finish(&self) -> Result<ExitCode> {
         let figures = &self.results.figures;
         let table = figure::table(&figure::COLUMNS, 1..4, figures.iter().map(Figure::cells));
         self.options.output.emit(&self.results, &table)?;
         let missed = figures.iter().any(|figure| figure.met() == Some(false));
-        Ok(u8::from(missed && self.options.strict).into())
+        Ok(u8::from(missed).into())
     }
 }
 
+/// The rows in `only`, or else all, in the order of their declaration.
+pub fn chosen<Row: clap::ValueEnum + PartialEq>(only: &[Row]) -> Vec<Row> {
+    let all = Row::value_variants().iter().cloned();
+    all.filter(|row| only.is_empty() || only.contains(row))
+        .collect()
+}
+
 /// Waits until Hopwire has filled its cache.
-pub fn warm(server: &mut Server) -> Result<()> {
+pub fn warm(server: &Server) -> Result<()> {
     server.wait_until("warm up", POLL, |api| {
         Ok(api.metrics()?.sum("hopwire_warm")? == 1.0)
     })

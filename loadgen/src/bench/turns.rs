@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::process::Server;
 use super::rig::Rig;
 use crate::engine::{FULL_CORE, Load, Progress, Tally};
-use crate::figure::{Better, Figure, median, number};
+use crate::figure::{Better, Figure, median, number, time};
 use crate::traffic::Traffic;
 use crate::{interrupt, machine};
 
@@ -51,8 +51,30 @@ impl<'a> Entrant<'a> {
         self
     }
 
-    /// One turn, with a new sequence of requests. Any wrong answer ends the benchmark.
-    pub fn turn(&self, duration: Duration) -> Result<Turn> {
+    pub fn at_rate(mut self, rate: f64) -> Self {
+        self.load.rate = Some(rate);
+        self
+    }
+
+    pub fn warm_up(&self) -> Result<()> {
+        self.turn_of(self.load.duration / 2).map(drop)
+    }
+
+    pub fn turn(&self) -> Result<Turn> {
+        self.turn_of(self.load.duration)
+    }
+
+    /// All the rounds, for an entrant that has no peer.
+    pub fn rounds(&self, rig: &Rig) -> Result<Turns> {
+        let turns = (0..rig.options.rounds).map(|_| self.turn());
+        Ok(Turns {
+            name: self.name.into(),
+            turns: turns.collect::<Result<_>>()?,
+        })
+    }
+
+    /// Each turn has a new sequence of requests. Any wrong answer ends the benchmark.
+    fn turn_of(&self, duration: Duration) -> Result<Turn> {
         let load = Load {
             duration,
             ..self.load.clone()
@@ -80,7 +102,7 @@ impl Rig {
             name: entrant.name.into(),
             turns: Vec::new(),
         });
-        let duration = self.options.duration.0;
+
         for entrant in &entrants {
             entrant.server.freeze()?;
         }
@@ -88,8 +110,8 @@ impl Rig {
             for index in (0..N).map(|offset| (round + offset) % N) {
                 let entrant = &entrants[index];
                 match round {
-                    0 => drop(entrant.turn(duration / 2)?),
-                    _ => all[index].turns.push(entrant.turn(duration)?),
+                    0 => entrant.warm_up()?,
+                    _ => all[index].turns.push(entrant.turn()?),
                 }
                 entrant.server.freeze()?;
             }
@@ -106,6 +128,25 @@ impl Turn {
 }
 
 impl Turns {
+    pub fn total(&self) -> Tally {
+        let mut total = Tally::default();
+        self.turns.iter().for_each(|turn| total.add(&turn.tally));
+        total
+    }
+
+    /// Over the requests of all the rounds: a median of rounds would hide one that stalled.
+    pub fn percentile(&self, name: &str, percentile: f64) -> Figure {
+        let total = self.total();
+        let rounds = self
+            .turns
+            .iter()
+            .map(|turn| turn.tally.latencies().micros(percentile));
+        let lag = time(total.send_lag.micros(percentile));
+        Figure::new(name, "µs", rounds)
+            .of(total.latencies().micros(percentile))
+            .note(format!("the generator's own lag: {lag}"))
+    }
+
     pub fn rates(&self) -> impl Iterator<Item = f64> {
         self.turns.iter().map(|turn| turn.tally.rate())
     }

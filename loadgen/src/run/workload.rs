@@ -11,7 +11,7 @@ use crate::api::Api;
 use crate::engine::{Driver, Load};
 use crate::figure::number;
 use crate::options::{Span, count_to};
-use crate::traffic::{Keys, Kind, Link, Links, Traffic, list};
+use crate::traffic::{Keys, Kind, Links, Traffic, list};
 
 /// Made up, but of a usual shape: a hundred visits to each new link, and a few mistakes.
 const MIXED: [(Kind, f64); 3] = [
@@ -186,9 +186,6 @@ impl Workload {
         if let Some(path) = &self.save_links {
             list::write(path, &seeded)?;
         }
-        Ok(seeded
-            .iter()
-            .map(|link| Link::new(&link.code, Some(&link.url)))
-            .collect())
+        Ok(Links::of(&seeded))
     }
 }

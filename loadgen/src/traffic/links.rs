@@ -10,6 +10,8 @@ use rand_distr::{Distribution, Zipf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::api::Seeded;
+
 /// Links are picked this many at a time, so that their cache misses overlap.
 const PICKED_AHEAD: usize = 64;
 
@@ -45,6 +47,13 @@ impl FromIterator<Link> for Links {
 }
 
 impl Links {
+    pub fn of(seeded: &[Seeded]) -> Self {
+        seeded
+            .iter()
+            .map(|link| Link::new(&link.code, Some(&link.url)))
+            .collect()
+    }
+
     pub fn all(&self) -> &[Link] {
         &self.0
     }

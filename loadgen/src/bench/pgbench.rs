@@ -1,0 +1,112 @@
+//! Making links without Hopwire: pgbench as the application. It has no HTTP to serve and no URL to
+//! check, so any real program that worked this way would be slower.
+
+use std::fs;
+use std::process::{self, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::rig::Rig;
+use super::stack::Stack;
+use crate::engine::Latencies;
+use crate::{interrupt, machine};
+
+pub const CLIENTS: usize = 64;
+
+const URL: &str = "'https://www.example.com/articles/how-a-short-link-finds-its-way-home-1'";
+/// 62 to the power of 7.
+const DRAW: &str = "\\set code random(1, 3521614606208)";
+
+#[derive(Clone, Copy)]
+pub enum Way {
+    /// Make a code, ask whether it is taken, insert.
+    Usual,
+    /// One transaction a link, with its outbox row.
+    WithOutbox,
+}
+
+pub struct Pgbench<'a> {
+    rig: &'a Rig,
+    url: String,
+}
+
+pub struct Outcome {
+    pub rate: f64,
+    pub latencies: Latencies,
+    pub cpu: Duration,
+}
+
+impl<'a> Pgbench<'a> {
+    /// Makes a database that holds as many links as Hopwire's.
+    pub fn prepare(rig: &'a Rig, stack: &Stack) -> Self {
+        let url = stack.postgres.create_database("pgbench");
+        let links = rig.options.links;
+        let schema = format!(
+            "CREATE TABLE links (code TEXT NOT NULL, url TEXT NOT NULL, created_at TIMESTAMPTZ DEFAULT now());
+             CREATE TABLE outbox (id BIGSERIAL PRIMARY KEY, event JSON NOT NULL);
+             INSERT INTO links SELECT left(md5(n::TEXT), 16), {URL} FROM generate_series(1, {links}) n;
+             ALTER TABLE links ADD PRIMARY KEY (code);"
+        );
+        stack.postgres.sql_in("pgbench", &schema);
+        stack.postgres.sql_in("pgbench", "VACUUM ANALYZE");
+        stack.postgres.sql("CHECKPOINT");
+        Self { rig, url }
+    }
+
+    /// With a rate, latency runs from when each link was due.
+    pub fn run(&self, way: Way, rate: Option<f64>) -> Result<Outcome> {
+        let code = "to_hex(:code::BIGINT)";
+        let insert = format!("INSERT INTO links VALUES ({code}, {URL}) ON CONFLICT DO NOTHING;");
+        let script = match way {
+            Way::Usual => format!("{DRAW}\nSELECT 1 FROM links WHERE code = {code};\n{insert}\n"),
+            Way::WithOutbox => format!(
+                "{DRAW}\nBEGIN;\n{insert}\n\
+                 INSERT INTO outbox (event) VALUES (json_build_object('code', {code}, 'url', {URL}));\n\
+                 COMMIT;\n"
+            ),
+        };
+        let folder = tempfile::tempdir_in(self.rig.path(""))?;
+        fs::write(folder.path().join("link.sql"), script)?;
+        let seconds = self.rig.options.duration.0.as_secs_f64().ceil();
+        let mut command = Command::new(hopwire_services::program("pgbench"));
+        command.args([
+            "--no-vacuum",
+            "--protocol=prepared",
+            "--file=link.sql",
+            "--log",
+        ]);
+        command.args([format!("--client={CLIENTS}"), format!("--time={seconds}")]);
+        command
+            .args(rate.map(|rate| format!("--rate={rate}")))
+            .arg(&self.url);
+        let children_cpu = || machine::process_times(process::id()).unwrap_or_default().1;
+        let before = children_cpu();
+        let output = command.current_dir(&folder).env("LC_ALL", "C").output()?;
+        let cpu = children_cpu() - before;
+        interrupt::check()?;
+        ensure!(
+            output.status.success(),
+            "pgbench failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let printed = String::from_utf8_lossy(&output.stdout);
+        let rate = printed
+            .lines()
+            .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok());
+        fs::remove_file(folder.path().join("link.sql"))?;
+        let mut latencies = Latencies::default();
+        for log in fs::read_dir(&folder)? {
+            // A line for each transaction; its third word is the latency in microseconds.
+            for line in fs::read_to_string(log?.path())?.lines() {
+                let micros: u64 = line.split(' ').nth(2).unwrap_or_default().parse()?;
+                latencies.record(micros * 1_000);
+            }
+        }
+        Ok(Outcome {
+            rate: rate.context("pgbench printed no rate")?,
+            latencies,
+            cpu,
+        })
+    }
+}

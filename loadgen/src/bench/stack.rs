@@ -1,0 +1,87 @@
+//! Throwaway Postgres, Redis and Kafka, which share all the cores with the node and the generator.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use hopwire_services::{Kafka, Options, Postgres, Redis};
+
+use super::process::Server;
+use super::rig::{self, Rig};
+use crate::machine;
+
+pub struct Stack {
+    pub postgres: Postgres,
+    pub redis: Redis,
+    pub kafka: Kafka,
+}
+
+/// Running totals of the services' work.
+#[derive(Clone, Copy)]
+pub struct Work {
+    /// Statements that Postgres ran, `BEGIN` and `COMMIT` among them.
+    pub queries: f64,
+    pub cpu: Duration,
+}
+
+impl Stack {
+    pub fn start(rig: &Rig) -> Self {
+        eprintln!("starting Postgres, Redis and Kafka");
+        let anywhere = || Options::new().cores(&rig.cores);
+        let counting = ["-c", "shared_preload_libraries=pg_stat_statements"];
+        let postgres = Postgres::start_with(&anywhere().args(counting));
+        postgres.sql("CREATE EXTENSION pg_stat_statements");
+        Self {
+            postgres,
+            // Nothing in Redis has to survive, so it keeps no log.
+            redis: Redis::start_with(&anywhere().args(["--appendonly", "no"])),
+            kafka: Kafka::start_with(&anywhere()),
+        }
+    }
+
+    /// A warm node on that database and Kafka, and on Redis if asked.
+    pub fn node(
+        &self,
+        rig: &Rig,
+        name: &str,
+        database: &str,
+        redis: bool,
+        extra: &[&str],
+    ) -> Result<Server> {
+        let (redis_url, brokers) = (self.redis.url(), self.kafka.brokers());
+        let mut arguments = vec!["--database-url", database, "--kafka-brokers", &brokers];
+        if redis {
+            arguments.extend(["--redis-url", &redis_url]);
+        }
+        let node = rig.hopwire(name, &[&arguments, extra].concat())?;
+        rig::warm(&node)?;
+        Ok(node)
+    }
+
+    /// Runs `job`, and tells what the services did meanwhile.
+    pub fn during<T>(&self, job: impl FnOnce() -> Result<T>) -> Result<(T, Work)> {
+        let (queries, cpu) = (self.queries()?, self.cpu());
+        let outcome = job()?;
+        let cpu = self.cpu().saturating_sub(cpu);
+        Ok((
+            outcome,
+            Work {
+                queries: self.queries()? - queries,
+                cpu,
+            },
+        ))
+    }
+
+    fn queries(&self) -> Result<f64> {
+        let sum = "SELECT coalesce(sum(calls), 0) FROM pg_stat_statements \
+                   WHERE query NOT LIKE '%pg_stat_statements%'";
+        Ok(self.postgres.sql(sum).parse()?)
+    }
+
+    fn cpu(&self) -> Duration {
+        let pids = [self.postgres.pids(), self.redis.pids(), self.kafka.pids()].concat();
+        pids.into_iter()
+            .filter_map(machine::process_times)
+            .map(|(own, ended)| own + ended)
+            .sum()
+    }
+}

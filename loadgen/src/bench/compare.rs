@@ -262,10 +262,10 @@ impl Field {
             let (name, mut points) = (&server.name, Vec::new());
             for rate in (1..).map(|step| f64::from(step) * STEP) {
                 let visits = Traffic::visits(&self.links, Keys::Zipf);
-                let mut entrant = Entrant::new(&self.rig, server, visits).at_rate(rate);
-                // A server that was frozen has work to catch up on.
-                entrant.load.warm_up = entrant.load.duration / 4;
-                let tally = entrant.turn()?.tally;
+                let tally = Entrant::new(&self.rig, server, visits)
+                    .at_rate(rate)
+                    .turn()?
+                    .tally;
                 let latencies = tally.latencies();
                 points.push((rate, latencies.micros(99.0)));
                 if rate == SHOWN {

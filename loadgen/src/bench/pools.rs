@@ -171,7 +171,7 @@ impl Pools {
     /// A node of a new installation, with its pools filled and then its path forced.
     fn node_for(&self, rig: &mut Rig, stack: &Stack, path: Row, name: &str) -> Result<Server> {
         let config = rig.path("pool.toml");
-        let seconds = self.rig.duration.0.as_secs_f64() * (self.rig.rounds + 1) as f64;
+        let seconds = self.rig.duration.0.as_secs_f64() * (self.rig.rounds + 1) as f64 * 1.25;
         let enough = (self.rate * seconds).clamp(2e3, 1e7) as u64;
         let large = format!("[pool]\nlocal_size = {enough}\nmin_threshold = 1\n");
         fs::write(&config, if path == Row::Local { &large } else { "" })?;

@@ -51,8 +51,10 @@ impl<'a> Entrant<'a> {
         self
     }
 
+    /// An open loop. Each turn makes its connections anew, which its own warm-up leaves out.
     pub fn at_rate(mut self, rate: f64) -> Self {
         self.load.rate = Some(rate);
+        self.load.warm_up = self.load.duration / 8;
         self
     }
 

@@ -1,6 +1,7 @@
 //! Hopwire's logic, with no sockets, runtime or clock: time is passed in and decisions are
 //! returned, so tests and benchmarks drive it directly.
 
+pub mod clicks;
 pub mod code;
 pub mod feed;
 pub mod limit;

@@ -13,6 +13,7 @@
 pub mod api;
 mod breaker;
 pub mod cli;
+pub mod clicks;
 mod client;
 pub mod config;
 mod data_dir;

@@ -7,6 +7,7 @@ use hopwire_core::memory::{KeyHasher, Memory};
 use url::Url;
 
 use crate::api::{Keys, Urls};
+use crate::clicks::Clicks;
 use crate::config::{Config, Settings};
 use crate::feed::{self, Feed};
 use crate::limits::Limits;
@@ -47,6 +48,7 @@ pub struct Node {
     pub pools: &'static Pools,
     pub reuse: &'static Reuse,
     pub writer: &'static Writer,
+    pub clicks: &'static Clicks,
     /// One for each worker.
     pub traffic: Box<[Traffic]>,
     #[cfg(feature = "kafka")]
@@ -102,7 +104,8 @@ impl Node {
         let feed = Feed::start(base, reuse, state);
         let redis_links = RedisLinks::start(base);
         let pools = Pools::start(base).await?;
-        redirect::warm::start(base, reuse, redis_links);
+        let clicks = Clicks::start(base, feed)?;
+        redirect::warm::start(base, reuse, redis_links, clicks);
         feed::janitor::start(base, feed);
         Ok(forever(Self {
             base,
@@ -118,6 +121,7 @@ impl Node {
             loader: Loader::start(base, redis_links),
             pools,
             reuse,
+            clicks,
             writer: Writer::start(base, feed, reuse, redis_links, urls),
             traffic: (0..settings.worker_count())
                 .map(|_| Traffic::default())
@@ -136,10 +140,11 @@ impl Node {
         all
     }
 
-    /// Puts away what is worth keeping, once the workers have stopped. Nothing here is needed for
-    /// a promise, so a dependency that is down is not waited for.
+    /// Puts away what is worth keeping, once the workers have stopped. Only the clicks' spool is
+    /// needed for a promise, so a dependency that is down is not waited for.
     pub async fn stop(&'static self) {
         const PATIENCE: Duration = Duration::from_secs(5);
+        self.clicks.save().await;
         let finish = async {
             if let Err(problem) = self.pools.stop().await {
                 tracing::warn!("unused codes were not put back: {}", problem.detail);
@@ -149,6 +154,7 @@ impl Node {
                 flusher.stop().await;
             }
         };
+        let finish = futures_util::future::join(finish, self.clicks.stop());
         if tokio::time::timeout(PATIENCE, finish).await.is_err() {
             tracing::warn!("stopped without waiting longer for the database or Kafka");
         }

@@ -33,10 +33,7 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let runtime = runtime(settings)?;
     let result = runtime.block_on(async {
         let store = Store::open(&config).await?;
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
+        let asked_to_stop = stop_signal()?;
         let node = Node::start(config, store, base_url, admin_key)
             .await
             .context("cannot start")?;
@@ -49,8 +46,7 @@ pub fn run(config: Config) -> anyhow::Result<()> {
         );
 
         let result = tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
+            () = asked_to_stop => Ok(()),
             () = workers.failure() => Err(anyhow::anyhow!("a worker failed")),
             task = node.tasks.failure() => Err(anyhow::anyhow!("the {task} failed")),
         };
@@ -64,4 +60,41 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     // What still runs is only reading or tidying, and a commit is whole or absent.
     std::mem::forget(runtime);
     result
+}
+
+/// Joins the consumer group that folds clicks, and does nothing else.
+#[cfg(feature = "kafka")]
+pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
+    let settings = &config.settings;
+    anyhow::ensure!(
+        settings.database_url.is_some() && !settings.kafka_brokers.is_empty(),
+        "analytics needs --database-url and --kafka-brokers, as the nodes have them"
+    );
+    crate::forever(runtime(settings)?).block_on(async {
+        let store = crate::forever(Store::open(config).await?);
+        let (asked_to_stop, tasks) = (
+            stop_signal()?,
+            crate::forever(crate::tasks::Tasks::on_this_runtime()),
+        );
+        let until = async {
+            tracing::info!("folding clicks");
+            tokio::select! {
+                () = asked_to_stop => Ok(()),
+                task = tasks.failure() => Err(anyhow::anyhow!("the {task} failed")),
+            }
+        };
+        crate::clicks::fold_alone(settings, store, tasks, until).await?
+    })
+}
+
+/// Listens from the call on, so that a signal during the start is not lost.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }

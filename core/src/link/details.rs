@@ -21,6 +21,13 @@ pub struct Details {
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
+    /// How often the code has been deleted and taken anew. Each time, its clicks start from none.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub generation: u16,
+}
+
+fn is_zero(number: &u16) -> bool {
+    *number == 0
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

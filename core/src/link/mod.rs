@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use details::{Details, DetailsError};
 pub use target::{Target, TargetError, TargetPolicy};
 
+use crate::clicks::Subject;
 use crate::code::Code;
 use crate::reuse::Fingerprint;
 
@@ -84,6 +85,13 @@ impl Link {
         LinkKey {
             domain: self.id.domain(),
             code: self.code.clone(),
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject {
+            link: self.id,
+            generation: self.details.generation,
         }
     }
 

@@ -1,19 +1,22 @@
 //! The few bytes of a link that a redirect needs, as the cache and Redis hold them.
 //!
 //! ```text
-//! flags u8 | code length u16 | target length u16 | id u64 | code | target | start, end i64?
+//! flags u8 | code length u16 | target length u16 | id u64 | code | target | start, end i64? | generation u16?
 //! ```
 
 use jiff::Timestamp;
 
+use crate::clicks::Subject;
 use crate::link::{Link, LinkId};
 
 const HEADER_BYTES: usize = 13;
 const PERIOD_BYTES: usize = 16;
+const GENERATION_BYTES: usize = 2;
 
 const ALIAS: u8 = 1;
 const GONE: u8 = 2;
 const HAS_PERIOD: u8 = 4;
+const HAS_GENERATION: u8 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record<'a>(&'a [u8]);
@@ -37,7 +40,12 @@ impl<'a> Record<'a> {
         let flag = |is_set, bit| if is_set { bit } else { 0 };
 
         let start = out.len();
-        out.push(flag(link.is_alias, ALIAS) | flag(is_gone, GONE) | flag(has_period, HAS_PERIOD));
+        out.push(
+            flag(link.is_alias, ALIAS)
+                | flag(is_gone, GONE)
+                | flag(has_period, HAS_PERIOD)
+                | flag(details.generation != 0, HAS_GENERATION),
+        );
         out.extend((code.len() as u16).to_le_bytes());
         out.extend((target.len() as u16).to_le_bytes());
         out.extend(link.id.0.to_le_bytes());
@@ -57,6 +65,9 @@ impl<'a> Record<'a> {
                     .to_le_bytes(),
             );
         }
+        if details.generation != 0 {
+            out.extend(details.generation.to_le_bytes());
+        }
         Self(&out[start..])
     }
 
@@ -69,7 +80,10 @@ impl<'a> Record<'a> {
         } else {
             0
         };
-        bytes.get(..header.target_end() + period).map(Self)
+        let generation = usize::from(header.has(HAS_GENERATION)) * GENERATION_BYTES;
+        bytes
+            .get(..header.target_end() + period + generation)
+            .map(Self)
     }
 
     pub fn as_bytes(self) -> &'a [u8] {
@@ -79,6 +93,15 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn id(self) -> LinkId {
         LinkId(u64::from_le_bytes(self.field(5)))
+    }
+
+    #[inline]
+    pub fn subject(self) -> Subject {
+        let generation = || u16::from_le_bytes(self.field(self.0.len() - GENERATION_BYTES));
+        Subject {
+            link: self.id(),
+            generation: self.has(HAS_GENERATION).then(generation).unwrap_or(0),
+        }
     }
 
     #[inline]

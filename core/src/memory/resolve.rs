@@ -6,8 +6,9 @@ use percent_encoding::percent_decode;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 use super::{Loaded, Memory, Outcome, Record};
+use crate::clicks::Subject;
 use crate::code::{Code, is_code_char, is_storable};
-use crate::link::{Domain, LinkId, LinkKey};
+use crate::link::{Domain, LinkKey};
 
 pub struct Visit<'a> {
     pub domain: Domain,
@@ -21,9 +22,9 @@ pub struct Visit<'a> {
 pub enum Resolution {
     /// A live link has exactly this code. No write that this node has yet to hear of can create
     /// a better match, which cannot be said of the other answers.
-    Exact(LinkId),
+    Exact(Subject),
     /// A live link has the code once it is tidied.
-    Tidied(LinkId),
+    Tidied(Subject),
     Gone,
     NotFound,
     /// Memory cannot tell: load this key and ask again.
@@ -59,18 +60,19 @@ impl Memory {
         now: impl Fn() -> Timestamp,
         mut redirect: impl FnMut(&[u8]),
     ) -> Resolution {
-        let mut try_spelling = |code: &str, aliases_only: bool, found: fn(LinkId) -> Resolution| {
-            self.find(visit, code, &now, |record| {
-                (record.is_alias() || !aliases_only).then(|| match record.outcome(&now) {
-                    Outcome::Redirect(target) => {
-                        redirect(target);
-                        found(record.id())
-                    }
-                    Outcome::NotStarted => Resolution::NotFound,
-                    Outcome::Gone => Resolution::Gone,
+        let mut try_spelling =
+            |code: &str, aliases_only: bool, found: fn(Subject) -> Resolution| {
+                self.find(visit, code, &now, |record| {
+                    (record.is_alias() || !aliases_only).then(|| match record.outcome(&now) {
+                        Outcome::Redirect(target) => {
+                            redirect(target);
+                            found(record.subject())
+                        }
+                        Outcome::NotStarted => Resolution::NotFound,
+                        Outcome::Gone => Resolution::Gone,
+                    })
                 })
-            })
-        };
+            };
         if let Some(resolution) = try_spelling(visit.code, false, Resolution::Exact) {
             return resolution;
         }

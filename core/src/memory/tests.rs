@@ -1,4 +1,5 @@
 use super::*;
+use crate::clicks::Subject;
 use crate::link::{Link, LinkId};
 
 const NOW: Timestamp = Timestamp::constant(1_000, 0);
@@ -64,17 +65,17 @@ fn the_closest_spelling_wins() {
         },
     ]);
     for (path, resolution) in [
-        ("menu", Exact(LinkId(1))),
-        ("%6Denu", Exact(LinkId(1))),
-        ("menu/", Tidied(LinkId(1))),
-        ("menu).", Tidied(LinkId(1))),
-        ("menu%E3%80%82", Tidied(LinkId(1))),
-        ("Menu!", Tidied(LinkId(1))),
-        ("MENU.", Tidied(LinkId(2))),
-        ("v1.)", Tidied(LinkId(3))),
-        ("cafe%CC%81", Exact(LinkId(4))),
-        ("CAF%C3%89", Tidied(LinkId(4))),
-        ("abc1234,", Tidied(LinkId(5))),
+        ("menu", Exact(Subject::first(LinkId(1)))),
+        ("%6Denu", Exact(Subject::first(LinkId(1)))),
+        ("menu/", Tidied(Subject::first(LinkId(1)))),
+        ("menu).", Tidied(Subject::first(LinkId(1)))),
+        ("menu%E3%80%82", Tidied(Subject::first(LinkId(1)))),
+        ("Menu!", Tidied(Subject::first(LinkId(1)))),
+        ("MENU.", Tidied(Subject::first(LinkId(2)))),
+        ("v1.)", Tidied(Subject::first(LinkId(3)))),
+        ("cafe%CC%81", Exact(Subject::first(LinkId(4)))),
+        ("CAF%C3%89", Tidied(Subject::first(LinkId(4)))),
+        ("abc1234,", Tidied(Subject::first(LinkId(5)))),
         ("ABC1234", NotFound),
         ("meNu", Gone),
         ("menus", NotFound),
@@ -94,10 +95,13 @@ fn a_link_works_from_its_start_until_its_expiry() {
     (link.details.starts_at, link.details.expires_at) = (Some(NOW), Some(end));
     let memory = memory_of(&[link]);
     assert_eq!(visit(&memory, "a", &[], NOW - tick), Resolution::NotFound);
-    assert_eq!(visit(&memory, "a", &[], NOW), Resolution::Exact(LinkId(1)));
+    assert_eq!(
+        visit(&memory, "a", &[], NOW),
+        Resolution::Exact(Subject::first(LinkId(1)))
+    );
     assert_eq!(
         visit(&memory, "a", &[], end - tick),
-        Resolution::Exact(LinkId(1))
+        Resolution::Exact(Subject::first(LinkId(1)))
     );
     assert_eq!(visit(&memory, "a", &[], end), Resolution::Gone);
 }
@@ -116,7 +120,7 @@ fn a_load_that_an_edit_overtook_is_refused() {
     let fresh = loaded(&link, memory.stamp().0);
     assert_eq!(
         visit(&memory, "a", &[fresh], NOW),
-        Resolution::Exact(link.id)
+        Resolution::Exact(link.subject())
     );
 }
 

@@ -69,6 +69,7 @@ impl NewLink<'_> {
             starts_at: self.starts_at.map(|time| time.0),
             expires_at: self.expires_at.map(|time| time.0),
             disabled: self.enabled == Some(false),
+            ..Details::default()
         };
         Ok(Draft {
             owner: caller.owner,
@@ -148,15 +149,13 @@ pub async fn one(
 ) -> Answer {
     let draft = RequestKey::new(key, body)?.draft(node, caller, 0, body)?;
     let written = write::create(node, slot, vec![draft]).await?.remove(0)?;
-    let status = if written.is_new {
-        StatusCode::CREATED
-    } else {
-        StatusCode::OK
-    };
-    Ok(Reply::json(
-        status,
-        &LinkView::new(&written.link, node.urls),
-    ))
+    Ok(match written.is_new {
+        true => Reply::json(
+            StatusCode::CREATED,
+            &LinkView::new(&written.link, node.urls).with_clicks(Some(0)),
+        ),
+        false => Reply::ok(&LinkView::counted(&written.link, node).await),
+    })
 }
 
 /// Make a link
@@ -251,11 +250,21 @@ pub(super) async fn create_links(
         return Err(problem.clone());
     }
 
+    let reused = outcomes.iter().flatten().filter(|written| !written.is_new);
+    let reused = Vec::from_iter(reused.map(|written| &*written.link));
+    let mut totals = node.clicks.reports.totals(reused).await.into_iter();
     let mut outcomes = outcomes.iter();
     let results = faults.into_iter().map(|fault| match fault {
         Some(problem) => BatchResult::Problem(problem),
         None => match outcomes.next().expect("each draft has an outcome") {
-            Ok(written) => BatchResult::Link(LinkView::new(&written.link, node.urls)),
+            Ok(written) => {
+                let clicks = if written.is_new {
+                    Some(0)
+                } else {
+                    totals.next().flatten()
+                };
+                BatchResult::Link(LinkView::new(&written.link, node.urls).with_clicks(clicks))
+            }
             Err(problem) => BatchResult::Problem(problem.clone()),
         },
     });

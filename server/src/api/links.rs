@@ -1,6 +1,7 @@
 //! Reading, changing and deleting links.
 
 use axum::body::Bytes;
+use hopwire_core::{Link, LinkKey};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -10,6 +11,7 @@ use super::extract::{CodePath, Query, Time};
 use super::{Answer, LinkView, State};
 use crate::http::Reply;
 use crate::json::{self, present};
+use crate::node::Node;
 use crate::problem::Problem;
 use crate::store::{Cursor, Listing};
 use crate::write::{self, Edit};
@@ -63,18 +65,20 @@ pub(super) async fn list_links(node: State, Query(query): Query<ListQuery>) -> A
         tag: text_of("tag", &query.tag)?,
     };
     let links = node.store.list_links(&listing).await?;
+    let totals = node.clicks.reports.totals(links.iter().take(limit)).await;
     Ok(Reply::ok(&Page {
         next_cursor: (links.len() > limit).then(|| Cursor::of(&links[limit - 1]).to_string()),
-        links: links
-            .iter()
-            .take(limit)
-            .map(|link| LinkView::new(link, node.urls))
+        links: (links.iter().zip(totals))
+            .map(|(link, clicks)| LinkView::new(link, node.urls).with_clicks(clicks))
             .collect(),
     }))
 }
 
 /// An empty parameter counts as absent, as a form sends it.
-fn text_of<'a>(field: &str, value: &'a Option<String>) -> Result<Option<&'a str>, Problem> {
+pub(super) fn text_of<'a>(
+    field: &str,
+    value: &'a Option<String>,
+) -> Result<Option<&'a str>, Problem> {
     match value.as_deref().map(str::trim) {
         Some(text) if text.len() > MOST_SEARCH_BYTES || text.contains(char::is_control) => {
             Err(Problem::bad_field(
@@ -106,15 +110,14 @@ pub(super) async fn get_link(
     path: CodePath,
     Query(query): Query<LinkQuery>,
 ) -> Answer {
-    let links = node
-        .store
-        .links_by_key(&[&path.key(&node, query.domain.as_deref())?])
-        .await?;
-    let link = links
-        .first()
-        .filter(|link| !link.is_deleted)
-        .ok_or_else(Problem::no_such_link)?;
-    Ok(Reply::ok(&LinkView::new(link, node.urls)))
+    let link = find_link(&node, &path.key(&node, query.domain.as_deref())?).await?;
+    Ok(Reply::ok(&LinkView::counted(&link, &node).await))
+}
+
+pub(super) async fn find_link(node: &Node, key: &LinkKey) -> Result<Link, Problem> {
+    let link = node.store.links_by_key(&[key]).await?.pop();
+    link.filter(|link| !link.is_deleted)
+        .ok_or_else(Problem::no_such_link)
 }
 
 /// Fields that are left out stay as they are, and `null` clears one.
@@ -171,7 +174,7 @@ pub(super) async fn edit_link(
         delete: false,
     };
     let written = write::edit(&node, path.key(&node, query.domain.as_deref())?, edit).await?;
-    Ok(Reply::ok(&LinkView::new(&written.link, node.urls)))
+    Ok(Reply::ok(&LinkView::counted(&written.link, &node).await))
 }
 
 /// Delete a link

@@ -7,6 +7,7 @@ mod keys;
 mod links;
 mod openapi;
 pub mod pool;
+mod stats;
 mod view;
 
 use axum::Router;
@@ -63,6 +64,8 @@ pub fn router(node: &'static Node) -> Router {
             links::edit_link,
             links::delete_link
         ))
+        .routes(routes!(stats::link_stats))
+        .routes(routes!(stats::instance_stats))
         .routes(routes!(pool::pool_status))
         .routes(routes!(pool::pool_health))
         .routes(routes!(pool::acquire_codes, pool::acquire_codes_by_get))

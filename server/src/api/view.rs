@@ -7,6 +7,7 @@ use serde::Serialize;
 use url::Url;
 use utoipa::ToSchema;
 
+use crate::node::Node;
 use crate::problem::Problem;
 
 const ESCAPED_IN_CODES: &AsciiSet = &NON_ALPHANUMERIC
@@ -68,6 +69,10 @@ pub struct LinkView<'a> {
     pub expires_at: Option<Timestamp>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// By people, ever. Left out while the statistics cannot be read, and from Kafka's events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub clicks: Option<u64>,
 }
 
 impl<'a> LinkView<'a> {
@@ -83,6 +88,16 @@ impl<'a> LinkView<'a> {
             starts_at: link.details.starts_at,
             expires_at: link.details.expires_at,
             created_at: link.created_at,
+            clicks: None,
         }
+    }
+
+    pub fn with_clicks(self, clicks: Option<u64>) -> Self {
+        Self { clicks, ..self }
+    }
+
+    /// For a link that was there before this request.
+    pub async fn counted(link: &'a Link, node: &'a Node) -> Self {
+        Self::new(link, node.urls).with_clicks(node.clicks.reports.totals([link]).await[0])
     }
 }

@@ -15,6 +15,8 @@ pub fn run() -> ExitCode {
         None => serve(&matches),
         Some(("serve", matches)) => serve(matches),
         Some(("migrate", matches)) => migrate(matches),
+        #[cfg(feature = "kafka")]
+        Some(("analytics", matches)) => analytics(matches),
         Some(("config", matches)) => show_config(matches),
         Some((other, _)) => unreachable!("clap knows no command {other}"),
     };
@@ -40,6 +42,12 @@ fn command() -> Command {
     .version(env!("CARGO_PKG_VERSION"))
     .args_conflicts_with_subcommands(true)
     .subcommand(with_settings("serve", "Run the server"))
+    .subcommands(cfg!(feature = "kafka").then(|| {
+        with_settings(
+            "analytics",
+            "Fold the clicks that nodes send to Kafka, and serve nothing",
+        )
+    }))
     .subcommand(
         with_settings("migrate", "Bring the store's schema up to date, and exit").arg(detach),
     )
@@ -69,6 +77,13 @@ fn migrate(matches: &ArgMatches) -> anyhow::Result<()> {
         println!("The store is up to date.");
         Ok(())
     })
+}
+
+#[cfg(feature = "kafka")]
+fn analytics(matches: &ArgMatches) -> anyhow::Result<()> {
+    let config = Config::load(matches)?;
+    log::start(&config.settings);
+    serve::analytics(crate::forever(config))
 }
 
 fn show_config(matches: &ArgMatches) -> anyhow::Result<()> {

@@ -90,6 +90,28 @@ pub struct Settings {
     #[arg(long, help_heading = "Limits", value_name = "RATE", value_parser = values::rate)]
     pub address_rate_limit: Option<Rate>,
 
+    /// Whether this node counts clicks. What was counted before stays readable
+    #[arg(long, help_heading = "Statistics", default_value = "true", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub statistics: bool,
+    /// Older clicks count only in their link's total [default: they are kept]
+    #[arg(long, help_heading = "Statistics", value_name = "DURATION", value_parser = values::duration)]
+    pub click_retention: Option<Duration>,
+    /// After this, a busy link's breakdowns and visitors are kept only by the day
+    #[arg(long, help_heading = "Statistics", default_value = "400d", value_name = "DURATION", value_parser = values::duration)]
+    pub click_detail: Duration,
+    /// The most disk for clicks that wait for the store or Kafka, at about 12 bytes each
+    #[arg(long, help_heading = "Statistics", default_value = "2GiB", value_name = "SIZE", value_parser = values::size(4 << 10, 1 << 40))]
+    pub click_spool_size: usize,
+    /// A MaxMind-format file (.mmdb) that gives each address a country
+    #[arg(long, help_heading = "Statistics", value_name = "FILE")]
+    pub country_file: Option<PathBuf>,
+    /// A header in which a trusted proxy names the country, such as CF-IPCountry
+    #[arg(long, help_heading = "Statistics", value_name = "NAME")]
+    pub country_header: Option<http::HeaderName>,
+    /// With Kafka: whether this node folds clicks. If none does, run `hopwire analytics`
+    #[arg(long, help_heading = "Statistics", default_value = "true", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub fold_clicks: bool,
+
     /// postgres://user:password@host/database [default: SQLite in the data folder]
     #[arg(long, help_heading = "Postgres", value_name = "URL", value_parser = values::ServiceUrl(&["postgres", "postgresql"]))]
     pub database_url: Option<Url>,
@@ -198,6 +220,14 @@ impl Settings {
     pub(super) fn check(&self) -> Result<(), &'static str> {
         let has_tls_file = self.kafka_ca_file.is_some() || self.kafka_cert_file.is_some();
         let faults = [
+            (
+                self.country_header.is_some() && self.trusted_proxies.is_empty(),
+                "--country-header needs --trusted-proxies: anyone else could send that header",
+            ),
+            (
+                !self.fold_clicks && (self.kafka_brokers.is_empty() || self.database_url.is_none()),
+                "--fold-clicks false needs --kafka-brokers and --database-url, so that another process can fold them",
+            ),
             (
                 self.redis_url.is_some() && self.database_url.is_none(),
                 "--redis-url needs --database-url: Redis is shared by nodes, and SQLite serves one",

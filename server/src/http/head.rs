@@ -23,6 +23,9 @@ pub struct Head<'a> {
     pub expects_continue: bool,
     pub host: &'a [u8],
     pub accept: &'a [u8],
+    pub accept_language: &'a [u8],
+    pub referrer: &'a [u8],
+    pub user_agent: &'a [u8],
     /// From `Authorization: Bearer` or `X-Api-Key`.
     pub api_key: Option<&'a [u8]>,
     pub idempotency_key: Option<&'a [u8]>,
@@ -118,6 +121,7 @@ impl<'a> Head<'a> {
                 }
                 self.expects_continue = !self.is_http_10;
             }
+            (7, b'r') if is("referer") => self.referrer = value,
             (9, b'x') if is("x-api-key") => self.api_key = Some(value),
             (10, b'c') if is("connection") => {
                 for option in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
@@ -125,6 +129,7 @@ impl<'a> Head<'a> {
                     self.keep_alive |= option.eq_ignore_ascii_case(b"keep-alive");
                 }
             }
+            (10, b'u') if is("user-agent") => self.user_agent = value,
             (13, b'a') if is("authorization") => {
                 let bearer = value
                     .split_at_checked(7)
@@ -134,6 +139,7 @@ impl<'a> Head<'a> {
             (14, b'c') if is("content-length") => {
                 set_once(&mut singles.content_length, "Content-Length", value)?
             }
+            (15, b'a') if is("accept-language") => self.accept_language = value,
             (15, b'i') if is("idempotency-key") => {
                 set_once(&mut self.idempotency_key, "Idempotency-Key", value)?
             }

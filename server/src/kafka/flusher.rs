@@ -13,13 +13,12 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::{DEADLINE, Logs};
+use super::{DEADLINE, LINKS_TOPIC, Logs};
 use crate::breaker::Breaker;
 use crate::feed::{Feed, events};
 use crate::node::Base;
 use crate::store::OutboxRow;
 
-const TOPIC: &str = "hopwire.links";
 const JOB: &str = "kafka flusher";
 /// How long events wait after the flusher's node dies.
 const LEASE: Duration = Duration::from_secs(3);
@@ -124,7 +123,7 @@ impl Flusher {
     async fn lead(&self) -> anyhow::Result<()> {
         let store = &self.base.store;
         let connect = async {
-            super::ensure_topic(self.base.settings(), TOPIC).await?;
+            super::ensure_topic(self.base.settings(), LINKS_TOPIC).await?;
             let producer: BaseProducer<Logs> = self.config.create_with_context(Logs)?;
             producer.init_transactions(DEADLINE)?;
             anyhow::Ok(producer)
@@ -180,7 +179,7 @@ impl Flusher {
                 row.version,
                 |key, json| {
                     sent += 1;
-                    let record = || BaseRecord::to(TOPIC).key(key).payload(json);
+                    let record = || BaseRecord::to(LINKS_TOPIC).key(key).payload(json);
                     match producer.send(record()) {
                         Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => {
                             producer.flush(DEADLINE)?;

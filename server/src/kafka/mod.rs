@@ -13,6 +13,7 @@ pub use flusher::Flusher;
 
 use crate::config::Settings;
 
+pub const LINKS_TOPIC: &str = "hopwire.links";
 /// The deadline of each call to the brokers.
 pub const DEADLINE: Duration = Duration::from_secs(10);
 

@@ -47,7 +47,7 @@ impl Collector for Figures {
         if let Some(bytes) = self.store_bytes {
             scrape.gauge("store_bytes", "The size of the database", bytes as f64)?;
         }
-        [requests, redirects, writes, pools]
+        [requests, redirects, writes, clicks, pools]
             .iter()
             .try_for_each(|part| part(self.node, scrape))
     }
@@ -182,6 +182,35 @@ fn writes(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
         )?;
     }
     Ok(())
+}
+
+fn clicks(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
+    let counters = node.clicks.counters;
+    scrape.count(
+        "clicks_spooled",
+        "Clicks that this node served, bots too",
+        &counters.spooled,
+    )?;
+    scrape.count(
+        "clicks_lost",
+        "Clicks that the spool could not take",
+        &counters.lost,
+    )?;
+    scrape.count(
+        "clicks_folded",
+        "Clicks that this node added to the statistics",
+        &counters.folded,
+    )?;
+    scrape.count(
+        "click_messages_skipped",
+        "Malformed Kafka messages and spool files",
+        &counters.malformed,
+    )?;
+    scrape.gauge(
+        "click_spool_bytes",
+        "Disk taken by clicks that wait for the store or Kafka",
+        node.clicks.spool_bytes() as f64,
+    )
 }
 
 fn pools(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {

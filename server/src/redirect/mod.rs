@@ -4,8 +4,9 @@ mod loader;
 mod redis_links;
 pub mod warm;
 
+use hopwire_core::Domain;
+use hopwire_core::clicks::Subject;
 use hopwire_core::memory::{Resolution, Visit};
-use hopwire_core::{Domain, LinkId};
 use jiff::Timestamp;
 
 pub use loader::Loader;
@@ -16,7 +17,7 @@ use crate::problem::Problem;
 
 #[derive(Debug, PartialEq)]
 pub enum Answer {
-    Redirect(LinkId),
+    Redirect(Subject),
     Gone,
     NotFound,
 }

@@ -30,8 +30,10 @@ use crate::config::Config;
 use crate::random;
 
 const SQLITE_MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/sqlite/0001_links.sql")];
-const POSTGRES_MIGRATIONS: [&str; 1] =
-    [include_str!("../../../migrations/postgres/0001_links.sql")];
+const POSTGRES_MIGRATIONS: [&str; 2] = [
+    include_str!("../../../migrations/postgres/0001_links.sql"),
+    include_str!("../../../migrations/postgres/0002_clicks.sql"),
+];
 
 /// A search may read every link, and must leave connections for redirects and writes.
 const LISTINGS_AT_ONCE: usize = 2;
@@ -57,6 +59,7 @@ impl Store {
             None => Box::new(Sqlite::open(
                 &settings.data_dir.join("links.db"),
                 &SQLITE_MIGRATIONS,
+                "PRAGMA cache_size = -8192",
             )?),
             Some(url) => {
                 let migrations =

@@ -27,9 +27,10 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
-    /// Opens or makes the file, and runs the migrations that it lacks.
-    pub fn open(path: &Path, migrations: &[&str]) -> anyhow::Result<Self> {
-        let writer = Self::open_writer(path, migrations)
+    /// Opens or makes the file, and runs the migrations that it lacks. `tuning` holds pragmas
+    /// for the connection that writes.
+    pub fn open(path: &Path, migrations: &[&str], tuning: &str) -> anyhow::Result<Self> {
+        let writer = Self::open_writer(path, migrations, tuning)
             .with_context(|| format!("cannot open {}", path.display()))?;
         Ok(Self {
             path: path.into(),
@@ -40,15 +41,15 @@ impl Sqlite {
         })
     }
 
-    fn open_writer(path: &Path, migrations: &[&str]) -> anyhow::Result<Connection> {
+    fn open_writer(path: &Path, migrations: &[&str], tuning: &str) -> anyhow::Result<Connection> {
         let mut writer = connect(path)?;
+        writer.execute_batch(tuning)?;
         // FULL syncs the log at each commit; anything less can lose one to a power cut.
         writer.execute_batch(
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = FULL;
              PRAGMA wal_autocheckpoint = 4000;
-             PRAGMA journal_size_limit = 67108864;
-             PRAGMA cache_size = -8192;",
+             PRAGMA journal_size_limit = 67108864;",
         )?;
         let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let stored = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;

@@ -24,6 +24,7 @@ use connection::Connection;
 pub use listeners::Listeners;
 use watchdog::Watchdog;
 
+use crate::clicks::Recorder;
 use crate::metrics::Traffic;
 use crate::node::Node;
 
@@ -63,6 +64,7 @@ impl Workers {
                         index,
                         router,
                         traffic: &node.traffic[index],
+                        clicks: Recorder::new(node.clicks, node.settings()),
                         date: Cell::new(http_date()),
                         is_stopping: Cell::new(false),
                         watchdog: Watchdog::new(),
@@ -120,6 +122,7 @@ struct Worker {
     index: usize,
     router: Router,
     traffic: &'static Traffic,
+    clicks: Option<Recorder>,
     /// The value of the `Date` header.
     date: Cell<[u8; 29]>,
     is_stopping: Cell<bool>,
@@ -134,6 +137,7 @@ impl Worker {
         let mut give_up_at = None;
         while ticks.changed().await.is_ok() {
             self.date.set(http_date());
+            self.clicks.iter().for_each(Recorder::tick);
             if self.node.tasks.is_stopping() && !self.is_stopping.replace(true) {
                 // Ends the pending accept. Dropping it instead could leak a connection.
                 socket::shut_down(&*listener, rustix::net::Shutdown::Read);
@@ -142,7 +146,7 @@ impl Worker {
             self.watchdog.sweep(self.is_stopping.get());
             self.traffic.set_connections(self.watchdog.len());
             if give_up_at.is_some_and(|at| self.watchdog.len() == 0 || at < Instant::now()) {
-                return;
+                return self.clicks.iter().for_each(Recorder::hand_over);
             }
         }
     }

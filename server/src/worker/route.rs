@@ -118,7 +118,12 @@ impl Worker {
     fn finish_visit(&self, answer: Answer, request: &Request<'_>, out: &mut Vec<u8>) {
         let Request { head, manner, .. } = request;
         match answer {
-            Answer::Redirect(_) => self.traffic.count(StatusCode::FOUND),
+            Answer::Redirect(link) => {
+                self.traffic.count(StatusCode::FOUND);
+                if let Some(clicks) = self.clicks.as_ref().filter(|_| !manner.is_head) {
+                    clicks.record(link, head, request.bytes, request.peer);
+                }
+            }
             Answer::Gone => self.reply(pages::gone(head.wants_html()), manner, out),
             Answer::NotFound => self.reply(pages::not_found(head.wants_html()), manner, out),
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ahash::HashSet;
+use hopwire_core::link::Details;
 use hopwire_core::reuse::Window;
 use hopwire_core::{Link, LinkId, LinkKey};
 use http::StatusCode;
@@ -161,11 +162,13 @@ impl Plan {
             source,
             fingerprint,
         } = create;
-        let (id, revision) = match (self.facts.links.get(key), source) {
-            (None, _) => (id, 0),
-            (Some(old), Source::Alias) if old.is_deleted && old.owner == draft.owner => {
-                (old.id, old.revision + 1)
-            }
+        let (id, revision, generation) = match (self.facts.links.get(key), source) {
+            (None, _) => (id, 0, 0),
+            (Some(old), Source::Alias) if old.is_deleted && old.owner == draft.owner => (
+                old.id,
+                old.revision + 1,
+                old.details.generation.wrapping_add(1),
+            ),
             (Some(_), Source::Alias) => {
                 return Err(Problem::new(
                     StatusCode::CONFLICT,
@@ -201,7 +204,10 @@ impl Plan {
             is_alias: matches!(source, Source::Alias),
             is_deleted: false,
             fingerprint: *fingerprint,
-            details: draft.details.clone(),
+            details: Details {
+                generation,
+                ..draft.details.clone()
+            },
         };
         Ok(self.write(link, true))
     }

@@ -1,0 +1,173 @@
+//! Classifies the workers' buffers, and writes them to the spool as numbered batches.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::Duration;
+
+use hopwire_core::clicks::{Batch, BatchId, Buffer, Classifier, Clicks};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::Counters;
+use super::countries::Countries;
+use super::spool::Spool;
+use super::thread::Thread;
+use crate::log::warn_sparingly;
+use crate::node::Base;
+
+/// At most 80 MB, and five seconds of one core's clicks, for when the disk stalls. Each worker
+/// adds a place, so that they can all hand over at once.
+const WAITING_BUFFERS: usize = 128;
+/// Workers hand over at the same tick. Their buffers share a batch while it is small, since even
+/// a file with one click takes a block of the disk.
+const GATHER: Duration = Duration::from_millis(10);
+const NAMES_IN_A_SMALL_BATCH: usize = 256;
+
+pub struct Collector {
+    /// `None` asks for a stop, behind the buffers that are waiting.
+    full: SyncSender<Option<Buffer>>,
+    spare: &'static Mutex<Vec<Buffer>>,
+    counters: &'static Counters,
+    thread: Thread,
+}
+
+impl Collector {
+    pub fn start(
+        base: &'static Base,
+        spool: &'static Spool,
+        counters: &'static Counters,
+    ) -> anyhow::Result<Self> {
+        let settings = base.settings();
+        let (full, buffers) = sync_channel(WAITING_BUFFERS + settings.worker_count());
+        let spare = crate::forever(Mutex::new(Vec::new()));
+        let work = Work {
+            classifier: Classifier::new(&base.store.secret),
+            countries: settings
+                .country_file
+                .as_deref()
+                .map(Countries::open)
+                .transpose()?,
+            // A stream of its own for each start, so that no number is ever used twice.
+            batch: Batch {
+                id: BatchId {
+                    stream: u64::from_le_bytes(crate::random()),
+                    number: 0,
+                },
+                clicks: Clicks::default(),
+            },
+            spool,
+            counters,
+            spare,
+            most_spare: 2 * settings.worker_count(),
+        };
+        let thread = Thread::start(&base.tasks, "click collector", move |_| work.run(&buffers));
+        Ok(Self {
+            full,
+            spare,
+            counters,
+            thread,
+        })
+    }
+
+    /// Takes a worker's buffer, and leaves an empty one in its place.
+    #[cold]
+    pub fn exchange(&self, buffer: &mut Buffer) {
+        let empty = self
+            .spare
+            .try_lock()
+            .and_then(|mut spare| spare.pop())
+            .unwrap_or_default();
+        let clicks = buffer.len();
+        if self
+            .full
+            .try_send(Some(std::mem::replace(buffer, empty)))
+            .is_err()
+        {
+            self.counters
+                .lose(clicks, "they come faster than the spool takes them");
+        }
+    }
+
+    pub async fn stop(&self) {
+        // An error means that the thread has ended already.
+        let _ = tokio::task::block_in_place(|| self.full.send(None));
+        self.thread.stop().await;
+    }
+}
+
+struct Work {
+    classifier: Classifier,
+    countries: Option<Countries>,
+    batch: Batch,
+    spool: &'static Spool,
+    counters: &'static Counters,
+    spare: &'static Mutex<Vec<Buffer>>,
+    most_spare: usize,
+}
+
+impl Work {
+    fn run(mut self, buffers: &Receiver<Option<Buffer>>) {
+        loop {
+            let patience = if self.batch.clicks.list.is_empty() {
+                Duration::MAX
+            } else {
+                GATHER
+            };
+            match buffers.recv_timeout(patience) {
+                Ok(Some(buffer)) => self.take(buffer),
+                Ok(None) => return self.write(),
+                Err(_) => self.write(),
+            }
+        }
+    }
+
+    fn take(&mut self, mut buffer: Buffer) {
+        if self.batch.clicks.list.len() + buffer.len() > Buffer::MOST_CLICKS {
+            self.write();
+        }
+        let locate = |address| self.countries.as_mut()?.locate(address);
+        self.classifier.classify(
+            &buffer,
+            Timestamp::now().as_second(),
+            locate,
+            &mut self.batch.clicks,
+        );
+        if buffer.is_full() || self.batch.clicks.names.texts().len() > NAMES_IN_A_SMALL_BATCH {
+            self.write();
+        }
+        buffer.clear();
+        let mut spare = self.spare.lock();
+        if spare.len() < self.most_spare {
+            spare.push(buffer);
+        }
+    }
+
+    fn write(&mut self) {
+        let clicks = self.batch.clicks.list.len();
+        if clicks == 0 {
+            return;
+        }
+        match self.spool.push(&self.batch) {
+            Ok(()) => {
+                self.counters.spooled.fetch_add(clicks as u64, Relaxed);
+                self.batch.id.number += 1;
+            }
+            Err(error) => self.counters.lose(clicks, error),
+        }
+        self.batch.clicks.clear();
+    }
+}
+
+impl Counters {
+    fn lose(&self, clicks: usize, cause: impl std::fmt::Display) {
+        let total = self.lost.fetch_add(clicks as u64, Relaxed) + clicks as u64;
+        warn_sparingly(format_args!(
+            "{total} clicks have been lost so far: {cause}"
+        ));
+    }
+
+    pub(super) fn skip(&self, what: &str, cause: impl std::fmt::Display) {
+        let total = self.malformed.fetch_add(1, Relaxed) + 1;
+        warn_sparingly(format_args!("skipped {what} ({total} so far): {cause}"));
+    }
+}

@@ -1,0 +1,271 @@
+//! Answers questions from a link's rollups and the runs on its path.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use ahash::{AHashMap, AHashSet};
+use hopwire_core::clicks::{
+    Clicks, Grain, Node, Quarter, Rollup, Series, Subject, keep_busiest, run,
+};
+
+use super::tables::{Kind, Result, Tables};
+use crate::store::StoreError;
+
+/// More than are shown, since some may have been deleted and the instance's are only candidates.
+const TOP_CANDIDATES: usize = 50;
+/// Clicks read from runs are folded this many at a time.
+const CLICKS_AT_ONCE: usize = 32_768;
+/// Bounds what one query reads, and how likely it is that a merge disturbs it.
+const NEIGHBOURHOODS_AT_ONCE: usize = 16;
+const ATTEMPTS: usize = 20;
+
+/// Everything that a report is made from.
+#[derive(Default)]
+pub struct Figures {
+    pub series: Series,
+    pub links_made: Series,
+    pub rollup: Rollup,
+    /// Most clicked first.
+    pub top: Vec<(Subject, u64)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    Counts,
+    Breakdowns,
+}
+
+pub fn links(tables: &Tables, subjects: Vec<Subject>, range: Range<Quarter>) -> Result<Figures> {
+    read_links(tables, subjects, range, Depth::Breakdowns)
+}
+
+pub fn instance(tables: &Tables, range: Range<Quarter>) -> Result<Figures> {
+    let Reading {
+        mut figures,
+        mut counts,
+        ..
+    } = undisturbed(tables, &[Node::ROOT], || {
+        let mut reading = Reading::new(tables, range.clone(), Depth::Breakdowns);
+        reading.rolled_up(Subject::INSTANCE)?;
+        reading.runs(&[Node::ROOT], |_| true)?;
+        reading.figures.links_made = reading.series(Subject::LINKS_MADE)?;
+        Ok(reading)
+    })?;
+    counts.remove(&Subject::INSTANCE);
+    figures.rollup.add_links(counts.into_iter().collect());
+    let candidates = figures.rollup.busiest_links(TOP_CANDIDATES).into_iter();
+    let candidates = candidates.map(|(subject, _)| subject).collect();
+    figures.top = read_links(tables, candidates, range, Depth::Counts)?.top;
+    Ok(figures)
+}
+
+/// All the clicks that each has ever had, without bots.
+pub fn totals(tables: &Tables, subjects: &[Subject]) -> Result<Vec<u64>> {
+    let mut totals = AHashMap::new();
+    for group in groups(&mut subjects.to_vec()) {
+        let mut in_runs: AHashMap<_, _> = group.iter().map(|&subject| (subject, 0)).collect();
+        let rolled_up = tables.totals(group, &nodes(group), |index| {
+            for (subject, counts) in run::stretches(index) {
+                in_runs
+                    .entry(subject)
+                    .and_modify(|total| *total += counts.clicks);
+            }
+        })?;
+        let rolled_up: AHashMap<_, _> = rolled_up.into_iter().collect();
+        let both = |(link, clicks)| (link, clicks + rolled_up.get(&link).unwrap_or(&0));
+        totals.extend(in_runs.into_iter().map(both));
+    }
+    Ok(subjects.iter().map(|subject| totals[subject]).collect())
+}
+
+/// Reads the index of every run. Clicks that move meanwhile can upset the order a little.
+pub fn most_clicked(tables: &Tables, most: usize) -> Result<Vec<(Subject, u64)>> {
+    let add = |counts: &mut AHashMap<Subject, u64>, index: &[u8]| {
+        run::stretches(index)
+            .for_each(|(link, more)| *counts.entry(link).or_default() += more.clicks);
+    };
+    let mut elsewhere: AHashMap<_, _> = tables.largest_totals(most)?.into_iter().collect();
+    tables.indexes(Node::ROOT..=Node::ROOT, |index| add(&mut elsewhere, index))?;
+    let mut top = Vec::new();
+    for branch in Node::branches() {
+        let mut counts = AHashMap::new();
+        tables.indexes(branch, |index| add(&mut counts, index))?;
+        let counts = counts.into_iter();
+        top.extend(
+            counts.map(|(link, clicks)| (link, clicks + elsewhere.remove(&link).unwrap_or(0))),
+        );
+        keep_busiest(&mut top, most);
+    }
+    top.extend(elsewhere);
+    Ok(ranked(top, most))
+}
+
+fn read_links(
+    tables: &Tables,
+    mut subjects: Vec<Subject>,
+    range: Range<Quarter>,
+    depth: Depth,
+) -> Result<Figures> {
+    let mut all = Figures::default();
+    for group in groups(&mut subjects) {
+        let wanted: AHashSet<_> = group.iter().copied().collect();
+        let mut branches: Vec<_> = group
+            .iter()
+            .map(|subject| Node::neighbourhood(subject.link).branch())
+            .collect();
+        branches.dedup();
+        let Reading {
+            mut figures,
+            counts,
+            ..
+        } = undisturbed(tables, &branches, || {
+            let mut reading = Reading::new(tables, range.clone(), depth);
+            // Only a link with a total can have rollups.
+            for (subject, _) in tables.totals(group, &[], |_| {})? {
+                if wanted.contains(&subject) {
+                    reading.rolled_up(subject)?;
+                }
+            }
+            reading.runs(&nodes(group), |subject| wanted.contains(&subject))?;
+            Ok(reading)
+        })?;
+        all.series.merge(&figures.series);
+        all.rollup.absorb(&figures.rollup.encode())?;
+        all.top.extend(counts);
+        all.top = ranked(all.top, TOP_CANDIDATES);
+    }
+    Ok(all)
+}
+
+/// Reads again if clicks moved between the runs and the rollups of these branches meanwhile.
+fn undisturbed<T>(tables: &Tables, branches: &[Node], read: impl Fn() -> Result<T>) -> Result<T> {
+    let mut before = tables.changes_to(branches)?;
+    for _ in 0..ATTEMPTS {
+        let result = read()?;
+        if std::mem::replace(&mut before, tables.changes_to(branches)?) == before {
+            return Ok(result);
+        }
+    }
+    Err(StoreError::new(
+        "the clicks kept moving while they were read",
+    ))
+}
+
+struct Reading<'a> {
+    tables: &'a Tables,
+    range: Range<Quarter>,
+    depth: Depth,
+    figures: Figures,
+    counts: AHashMap<Subject, u64>,
+}
+
+impl<'a> Reading<'a> {
+    fn new(tables: &'a Tables, range: Range<Quarter>, depth: Depth) -> Self {
+        Self {
+            tables,
+            range,
+            depth,
+            figures: Figures::default(),
+            counts: AHashMap::new(),
+        }
+    }
+
+    /// Reaches as far as the coarsest rollups that the range touches.
+    fn series(&self, subject: Subject) -> Result<Series> {
+        let reach =
+            Grain::SixteenDays.floor(self.range.start)..Grain::SixteenDays.ceiling(self.range.end);
+        let mut series = Series::default();
+        self.tables
+            .rollups(subject, Kind::Series, reach, |day, stored| {
+                series.absorb(day, stored)
+            })?;
+        Ok(series)
+    }
+
+    fn rolled_up(&mut self, subject: Subject) -> Result<()> {
+        let series = self.series(subject)?;
+        self.counts
+            .insert(subject, series.sum(self.range.clone()).clicks);
+        if self.depth == Depth::Counts {
+            return Ok(());
+        }
+        self.figures.series.merge(&series);
+
+        let rollup = &mut self.figures.rollup;
+        for (grain, part) in Grain::cover(series.widen(self.range.clone())) {
+            let expected = rollup.clicks() + series.sum(part.clone()).clicks;
+            if rollup.clicks() < expected {
+                let add = |_, stored: &[u8]| rollup.absorb(stored);
+                self.tables
+                    .rollups(subject, Kind::Rollup(grain), part.clone(), add)?;
+            }
+            // The range cuts a day whose quarters have aged away. The series still has the count.
+            if rollup.clicks() < expected {
+                rollup.add_unknown(expected - rollup.clicks());
+                let days = Grain::Day.floor(part.start)..part.end;
+                let add = |_, stored: &[u8]| rollup.absorb_visitors(stored);
+                self.tables
+                    .rollups(subject, Kind::Rollup(Grain::Day), days, add)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn runs(&mut self, nodes: &[Node], wanted: impl Fn(Subject) -> bool + Sync) -> Result<()> {
+        let mut fold = |clicks: &mut Clicks| {
+            clicks
+                .list
+                .retain(|click| self.range.contains(&click.quarter));
+            for click in clicks.list.iter().filter(|click| !click.is_bot) {
+                *self.counts.entry(click.subject()).or_default() += 1;
+            }
+            if self.depth == Depth::Breakdowns {
+                self.figures.series.add(&clicks.list);
+                self.figures.rollup.add(&clicks.list, &clicks.names);
+            }
+            clicks.clear();
+        };
+        let mut clicks = Clicks::default();
+        self.tables.runs(nodes, |_, index, body| {
+            run::decode(index, body, &wanted, &mut clicks)?;
+            if clicks.list.len() + clicks.names.texts().len() >= CLICKS_AT_ONCE {
+                fold(&mut clicks);
+            }
+            Ok(())
+        })?;
+        fold(&mut clicks);
+        Ok(())
+    }
+}
+
+/// Links that are best read together. Those of one branch are next to each other.
+fn groups(subjects: &mut Vec<Subject>) -> impl Iterator<Item = &[Subject]> {
+    let place = |subject: &Subject| Node::neighbourhood(subject.link);
+    subjects.sort_unstable_by_key(|subject| (place(subject), *subject));
+    subjects.dedup();
+    let mut rest = &subjects[..];
+    std::iter::from_fn(move || {
+        let neighbourhoods = rest
+            .chunk_by(|a, b| place(a) == place(b))
+            .take(NEIGHBOURHOODS_AT_ONCE);
+        rest.split_off(..neighbourhoods.map(<[_]>::len).sum())
+            .filter(|group| !group.is_empty())
+    })
+}
+
+fn nodes(subjects: &[Subject]) -> Vec<Node> {
+    let mut nodes: Vec<_> = subjects
+        .iter()
+        .flat_map(|subject| Node::path(subject.link))
+        .collect();
+    nodes.sort_unstable();
+    nodes.dedup();
+    nodes
+}
+
+fn ranked(mut counts: Vec<(Subject, u64)>, most: usize) -> Vec<(Subject, u64)> {
+    counts.retain(|&(_, clicks)| clicks > 0);
+    keep_busiest(&mut counts, most);
+    counts.sort_unstable_by_key(|&(subject, clicks)| (Reverse(clicks), subject));
+    counts
+}

@@ -1,0 +1,91 @@
+//! A worker's end of the statistics. It takes no lock for a click, and never waits.
+
+use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use hopwire_core::clicks::{Buffer, Subject, Visit};
+use jiff::Timestamp;
+
+use super::Clicks;
+use super::collector::Collector;
+use crate::config::Settings;
+use crate::http::Head;
+
+/// With a worker's tick on top, this is what `kill -9` can lose.
+const HAND_OVER_EVERY: Duration = Duration::from_millis(350);
+
+pub struct Recorder {
+    settings: &'static Settings,
+    collector: &'static Collector,
+    buffer: RefCell<Buffer>,
+    unix_second: Cell<i64>,
+    hand_over_at: Cell<Instant>,
+}
+
+impl Recorder {
+    /// None when statistics are off.
+    pub fn new(clicks: &'static Clicks, settings: &'static Settings) -> Option<Self> {
+        settings.statistics.then(|| Self {
+            settings,
+            collector: &clicks.collector,
+            buffer: RefCell::default(),
+            unix_second: Timestamp::now().as_second().into(),
+            hand_over_at: Instant::now().into(),
+        })
+    }
+
+    /// For a GET that was redirected. `bytes` are what `head` was parsed from.
+    #[inline]
+    pub fn record(&self, subject: Subject, head: &Head<'_>, bytes: &[u8], peer: IpAddr) {
+        let proxies = &self.settings.trusted_proxies;
+        let country_header = self
+            .settings
+            .country_header
+            .as_ref()
+            .filter(|_| crate::client::is_trusted(peer, proxies));
+        let mut buffer = self.buffer.borrow_mut();
+        buffer.record(&Visit {
+            subject,
+            variant: 0,
+            unix_second: self.unix_second.get(),
+            address: crate::client::address(peer, &head.forwarded_for, proxies),
+            user_agent: head.user_agent,
+            referrer: head.referrer,
+            accept_language: head.accept_language,
+            country: country_header
+                .and_then(|name| last_header(&bytes[..head.len], name.as_str()))
+                .unwrap_or_default(),
+        });
+        if buffer.is_full() {
+            self.collector.exchange(&mut buffer);
+        }
+    }
+
+    /// Call it several times a second.
+    pub fn tick(&self) {
+        self.unix_second.set(Timestamp::now().as_second());
+        if self.hand_over_at.get() <= Instant::now() {
+            self.hand_over();
+        }
+    }
+
+    pub fn hand_over(&self) {
+        self.hand_over_at.set(Instant::now() + HAND_OVER_EVERY);
+        let mut buffer = self.buffer.borrow_mut();
+        if !buffer.is_empty() {
+            self.collector.exchange(&mut buffer);
+        }
+    }
+}
+
+/// The last, since a proxy that does not replace the client's header adds its own after it.
+fn last_header<'a>(head: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    memchr::memrchr_iter(b'\n', head).find_map(|end| {
+        let (found, rest) = head[end + 1..].split_at_checked(name.len())?;
+        let value = rest
+            .strip_prefix(b":")
+            .filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))?;
+        Some(value[..memchr::memchr(b'\n', value)?].trim_ascii())
+    })
+}

@@ -1,0 +1,171 @@
+//! The questions that can be asked of the statistics.
+
+use ahash::AHashMap;
+use hopwire_core::clicks::{Report, Subject, Window};
+use hopwire_core::{Link, LinkId};
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+use super::read;
+use super::retention::Retention;
+use super::tables::Tables;
+use crate::problem::Problem;
+use crate::store::{Cursor, Listing, Store, StoreError};
+
+/// These must leave connections for redirects and writes. Totals are quick, and have turns of
+/// their own so that a list of links does not wait behind reports.
+const READS_AT_ONCE: usize = 2;
+const TAG_PAGE_LINKS: usize = 5_000;
+const TOP_LINKS: usize = 20;
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    Link(&'a Link),
+    /// The links that have it now.
+    Tag(&'a str),
+    Instance,
+}
+
+pub struct Reports {
+    tables: Tables,
+    retention: Retention,
+    report_turns: Semaphore,
+    total_turns: Semaphore,
+}
+
+impl Reports {
+    pub(super) fn new(tables: Tables, retention: Retention) -> Self {
+        let turns = || Semaphore::new(READS_AT_ONCE);
+        Self {
+            tables,
+            retention,
+            report_turns: turns(),
+            total_turns: turns(),
+        }
+    }
+
+    /// With it come the most clicked links of a tag or the instance, and their clicks in the window.
+    pub async fn report(
+        &self,
+        store: &Store,
+        scope: Scope<'_>,
+        window: Window,
+    ) -> Result<(Report, Vec<(Link, u64)>), Problem> {
+        let _turn = self.report_turns.acquire().await;
+        let subjects = match scope {
+            Scope::Link(link) => Some(vec![link.subject()]),
+            Scope::Tag(tag) => Some(tagged(store, tag).await?),
+            Scope::Instance => None,
+        };
+        let mut range = window.range();
+        range.start = range
+            .start
+            .max(self.retention.horizon(Timestamp::now()))
+            .min(range.end);
+        let (report, top) = self
+            .off_the_runtime(move |tables| {
+                let figures = match subjects {
+                    Some(subjects) => read::links(tables, subjects, range.clone())?,
+                    None => read::instance(tables, range.clone())?,
+                };
+                Ok((
+                    Report::new(
+                        &window,
+                        range,
+                        &figures.series,
+                        &figures.links_made,
+                        figures.rollup,
+                    ),
+                    figures.top,
+                ))
+            })
+            .await?;
+        let mut top = if matches!(scope, Scope::Link(_)) {
+            Vec::new()
+        } else {
+            still_there(store, &top).await?
+        };
+        top.truncate(TOP_LINKS);
+        Ok((report?, top))
+    }
+
+    /// All the clicks by people that each link has had, whatever the retention. If they cannot be
+    /// read there are none, since the link itself is still worth showing.
+    pub async fn totals(&self, links: impl IntoIterator<Item = &Link>) -> Vec<Option<u64>> {
+        let subjects = Vec::from_iter(links.into_iter().map(Link::subject));
+        let count = subjects.len();
+        if count == 0 {
+            return Vec::new();
+        }
+        let _turn = self.total_turns.acquire().await;
+        match self
+            .off_the_runtime(move |tables| read::totals(tables, &subjects))
+            .await
+        {
+            Ok(totals) => totals.into_iter().map(Some).collect(),
+            Err(_) => vec![None; count],
+        }
+    }
+
+    /// For warm-up, which can do without: the links with the largest totals, in that order.
+    pub async fn most_clicked(&self, most: usize) -> Vec<LinkId> {
+        let top = self
+            .off_the_runtime(move |tables| read::most_clicked(tables, most))
+            .await;
+        top.into_iter()
+            .flatten()
+            .map(|(subject, _)| subject.link)
+            .collect()
+    }
+
+    async fn off_the_runtime<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Tables) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let tables = self.tables.clone();
+        Ok(self
+            .tables
+            .runtime
+            .spawn_blocking(move || read(&tables))
+            .await??)
+    }
+}
+
+async fn tagged(store: &Store, tag: &str) -> Result<Vec<Subject>, StoreError> {
+    let mut listing = Listing {
+        after: None,
+        limit: TAG_PAGE_LINKS,
+        search: None,
+        tag: Some(tag),
+    };
+    let mut subjects = Vec::new();
+    loop {
+        let links = store.list_links(&listing).await?;
+        subjects.extend(links.iter().map(Link::subject));
+        if links.len() < TAG_PAGE_LINKS {
+            return Ok(subjects);
+        }
+        listing.after = links.last().map(Cursor::of);
+    }
+}
+
+async fn still_there(
+    store: &Store,
+    top: &[(Subject, u64)],
+) -> Result<Vec<(Link, u64)>, StoreError> {
+    let links = store
+        .links_by_id(&Vec::from_iter(top.iter().map(|(subject, _)| subject.link)))
+        .await?;
+    let live = links.into_iter().filter(|link| !link.is_deleted);
+    let mut links: AHashMap<_, _> = live.map(|link| (link.subject(), link)).collect();
+    Ok(top
+        .iter()
+        .filter_map(|(subject, clicks)| Some((links.remove(subject)?, *clicks)))
+        .collect())
+}
+
+impl From<hopwire_core::clicks::WindowError> for Problem {
+    fn from(error: hopwire_core::clicks::WindowError) -> Self {
+        Self::bad_request(error.to_string())
+    }
+}

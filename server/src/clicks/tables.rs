@@ -1,0 +1,320 @@
+//! The click tables: SQL and nothing else. Calls block, since what is done with the rows is work
+//! for a thread of its own.
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+
+use hopwire_core::LinkId;
+use hopwire_core::clicks::run::Run;
+use hopwire_core::clicks::{Grain, Malformed, Node, Quarter, Seen, Subject};
+use tokio::runtime::Handle;
+
+use crate::store::{Database, Row, Sql, StoreError, Value, WriteError, values};
+
+pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// What a row of `click_rollups` holds.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Series,
+    Rollup(Grain),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub runs: u64,
+    pub bytes: u64,
+}
+
+/// What one transaction writes.
+#[derive(Default)]
+pub struct Change {
+    pub streams: Vec<(u64, Vec<u8>)>,
+    pub removed_runs: Vec<u64>,
+    pub runs: Vec<(Node, Run)>,
+    pub rollups: Vec<(Subject, Kind, Quarter, Vec<u8>)>,
+    added_totals: BTreeMap<Subject, u64>,
+}
+
+impl Change {
+    pub fn add_to_total(&mut self, subject: Subject, clicks: u64) {
+        *self.added_totals.entry(subject).or_default() += clicks;
+    }
+}
+
+/// The root's covers the streams and the instance's rollups, and a branch's those of its links.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Revision {
+    branch: Node,
+    number: u64,
+}
+
+#[derive(Clone)]
+pub struct Tables {
+    pub(super) db: &'static dyn Database,
+    pub(super) runtime: Handle,
+}
+
+impl Tables {
+    /// Call this on the tokio runtime, and the other methods off it.
+    pub fn new(db: &'static dyn Database) -> Self {
+        Self {
+            db,
+            runtime: Handle::current(),
+        }
+    }
+
+    pub(super) fn revision(&self, node: Node) -> Result<Revision> {
+        let branch = node.branch();
+        let number = self.changes_to(&[branch])?;
+        Ok(Revision { branch, number })
+    }
+
+    /// A number that rises whenever one of the branches changes.
+    pub(super) fn changes_to(&self, branches: &[Node]) -> Result<u64> {
+        let sql = per_node(
+            "SELECT revision FROM click_revisions WHERE branch = $1",
+            branches,
+        );
+        Ok(self.rows(sql, |row| row.int(0))?.iter().sum())
+    }
+
+    /// Fails with a conflict unless the branch is still at the revision that was `read`.
+    pub(super) fn commit(&self, read: Revision, change: &Change) -> Result<(), WriteError> {
+        let runs = change.runs.iter().map(
+            |(
+                node,
+                Run {
+                    index,
+                    body,
+                    oldest,
+                },
+            )| {
+                values![
+                    node.0,
+                    oldest.0,
+                    index.len() + body.len(),
+                    &index[..],
+                    &body[..]
+                ]
+            },
+        );
+        let rollups = change.rollups.iter().map(|(subject, kind, start, body)| {
+            values![
+                subject.link,
+                u32::from(subject.generation),
+                *kind,
+                start.0,
+                &body[..]
+            ]
+        });
+        let totals = (change.added_totals.iter())
+            .map(|(subject, &clicks)| values![subject.link, u32::from(subject.generation), clicks]);
+        let steps = [
+            Sql::new(
+                "INSERT INTO click_revisions VALUES ($1, $2) ON CONFLICT (branch) DO UPDATE
+                 SET revision = CASE WHEN click_revisions.revision + 1 = $2 THEN $2 END",
+                values![read.branch.0, read.number + 1],
+            ),
+            Sql::each(
+                "INSERT INTO click_streams VALUES ($1, $2)
+                 ON CONFLICT (stream) DO UPDATE SET seen = excluded.seen",
+                change
+                    .streams
+                    .iter()
+                    .map(|(stream, seen)| values![*stream, &seen[..]]),
+            ),
+            Sql::each(
+                "DELETE FROM click_runs WHERE id = $1",
+                change.removed_runs.iter().map(|&id| values![id]),
+            ),
+            Sql::each(
+                "INSERT INTO click_runs (node, oldest, bytes, links, body) VALUES ($1, $2, $3, $4, $5)",
+                runs,
+            ),
+            Sql::each(
+                "INSERT INTO click_rollups VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (link, generation, kind, start) DO UPDATE SET body = excluded.body",
+                rollups,
+            ),
+            Sql::each(
+                "INSERT INTO click_totals VALUES ($1, $2, $3) ON CONFLICT (link, generation)
+                 DO UPDATE SET clicks = click_totals.clicks + excluded.clicks",
+                totals,
+            ),
+        ];
+        self.runtime.block_on(self.db.execute(&steps))
+    }
+
+    pub(super) fn seen(&self, stream: u64) -> Result<Seen> {
+        let sql = Sql::new(
+            "SELECT seen FROM click_streams WHERE stream = $1",
+            values![stream],
+        );
+        Ok(self
+            .rows(sql, |row| Ok(Seen::decode(row.blob(0)?)?))?
+            .pop()
+            .unwrap_or_default())
+    }
+
+    /// Leaves out the nodes that are empty.
+    pub(super) fn sizes(&self, nodes: &[Node]) -> Result<Vec<(Node, Size)>> {
+        let sql = "SELECT node, count(*), CAST(sum(bytes) AS bigint) FROM click_runs
+                   WHERE node = $1 GROUP BY node";
+        self.rows(per_node(sql, nodes), |row| {
+            Ok((
+                node(row)?,
+                Size {
+                    runs: row.int(1)?,
+                    bytes: row.int(2)?,
+                },
+            ))
+        })
+    }
+
+    pub(super) fn nodes_with_clicks_before(&self, end: Quarter) -> Result<Vec<Node>> {
+        let sql = "SELECT DISTINCT node FROM click_runs WHERE oldest < $1 ORDER BY node";
+        self.rows(Sql::new(sql, values![end.0]), node)
+    }
+
+    /// Hands over each run's id, index and body, as of one moment.
+    pub(super) fn runs(
+        &self,
+        nodes: &[Node],
+        mut each: impl FnMut(u64, &[u8], &[u8]) -> Result<(), Malformed> + Send,
+    ) -> Result<()> {
+        let sql = per_node(
+            "SELECT id, links, body FROM click_runs WHERE node = $1",
+            nodes,
+        );
+        self.read(sql, |row| {
+            Ok(each(row.int(0)?, row.blob(1)?, row.blob(2)?)?)
+        })
+    }
+
+    /// The totals of these links in every generation, and the indexes of these nodes' runs, as of
+    /// one moment.
+    pub(super) fn totals(
+        &self,
+        subjects: &[Subject],
+        nodes: &[Node],
+        mut each_index: impl FnMut(&[u8]) + Send,
+    ) -> Result<Vec<(Subject, u64)>> {
+        let sql = "SELECT link, generation, clicks, NULL FROM click_totals WHERE link = $1
+                   UNION ALL SELECT NULL, NULL, NULL, links FROM click_runs WHERE node = $2";
+        let links = subjects
+            .iter()
+            .map(|subject| values![subject.link, Value::Null]);
+        let nodes = nodes.iter().map(|node| values![Value::Null, node.0]);
+        let mut totals = Vec::new();
+        self.read(Sql::each(sql, links.chain(nodes)), |row| {
+            match row.optional_int(0)? {
+                Some(_) => total(row).map(|total| totals.push(total)),
+                None => row.blob(3).map(&mut each_index),
+            }
+        })?;
+        Ok(totals)
+    }
+
+    pub(super) fn largest_totals(&self, most: usize) -> Result<Vec<(Subject, u64)>> {
+        let sql = "SELECT link, generation, clicks FROM click_totals WHERE link >= 0
+                   ORDER BY clicks DESC LIMIT $1";
+        self.rows(Sql::new(sql, values![most]), total)
+    }
+
+    pub(super) fn indexes(
+        &self,
+        nodes: RangeInclusive<Node>,
+        mut each: impl FnMut(&[u8]) + Send,
+    ) -> Result<()> {
+        let sql = "SELECT links FROM click_runs WHERE node BETWEEN $1 AND $2";
+        self.read(
+            Sql::new(sql, values![nodes.start().0, nodes.end().0]),
+            |row| row.blob(0).map(&mut each),
+        )
+    }
+
+    /// The rows that start within `range`.
+    pub(super) fn rollups(
+        &self,
+        subject: Subject,
+        kind: Kind,
+        range: Range<Quarter>,
+        mut each: impl FnMut(Quarter, &[u8]) -> Result<(), Malformed> + Send,
+    ) -> Result<()> {
+        let sql = "SELECT start, body FROM click_rollups
+                   WHERE link = $1 AND generation = $2 AND kind = $3 AND start >= $4 AND start < $5";
+        let values = values![
+            subject.link,
+            u32::from(subject.generation),
+            kind,
+            range.start.0,
+            range.end.0
+        ];
+        self.read(Sql::new(sql, values), |row| {
+            Ok(each(Quarter(row.int(0)? as u32), row.blob(1)?)?)
+        })
+    }
+
+    /// Removes a few of the rows that start before `end`, and says whether there were any.
+    pub(super) fn remove_rollups_before(&self, kind: Kind, end: Quarter) -> Result<bool> {
+        let sql = "DELETE FROM click_rollups WHERE (link, generation, kind, start) IN (
+                       SELECT link, generation, kind, start FROM click_rollups
+                       WHERE kind = $1 AND start < $2 LIMIT 500)
+                   RETURNING start";
+        let steps = [Sql::new(sql, values![kind, end.0])];
+        Ok(!self
+            .runtime
+            .block_on(self.db.returning(&steps, |_| Ok(())))?
+            .is_empty())
+    }
+
+    fn read(
+        &self,
+        sql: Sql<'_>,
+        mut each: impl FnMut(&dyn Row) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.runtime.block_on(self.db.read(sql, &mut each))
+    }
+
+    fn rows<T: Send>(
+        &self,
+        sql: Sql<'_>,
+        convert: impl Fn(&dyn Row) -> Result<T> + Send + Sync,
+    ) -> Result<Vec<T>> {
+        self.runtime.block_on(self.db.rows(sql, convert))
+    }
+}
+
+impl From<Kind> for Value<'_> {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Series => Self::Int(0),
+            Kind::Rollup(grain) => grain.quarters().into(),
+        }
+    }
+}
+
+impl From<Malformed> for StoreError {
+    fn from(error: Malformed) -> Self {
+        Self::new(error)
+    }
+}
+
+fn per_node<'a>(sql: &'a str, nodes: &[Node]) -> Sql<'a> {
+    Sql::each(sql, nodes.iter().map(|node| values![node.0]))
+}
+
+fn node(row: &dyn Row) -> Result<Node> {
+    Ok(Node(row.int(0)? as u32))
+}
+
+fn total(row: &dyn Row) -> Result<(Subject, u64)> {
+    Ok((
+        Subject {
+            link: LinkId(row.int(0)?),
+            generation: row.int(1)? as u16,
+        },
+        row.int(2)?,
+    ))
+}

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use hopwire_core::memory::{Build, Record};
-use hopwire_core::{Link, LinkId};
+use hopwire_core::{Link, LinkId, Version};
 
 use super::RedisLinks;
 use crate::clicks::Clicks;
@@ -50,36 +50,34 @@ async fn scan(
         memory.filter.build(expected),
         reuse.filter().map(|urls| urls.build(expected)),
     );
-    // Filling the cache to the brim would push out what visitors have just asked for.
-    let cache_bytes = base.settings().cache_size / 10 * 9;
-
-    let (mut next, mut total, mut record) = (LinkId(0), 0, Vec::new());
-    let mut keep = |link: &Link, stamp| {
-        if !link.is_deleted {
-            record.clear();
-            memory.keep(Record::write(link, &mut record), stamp);
-        }
+    let mut filling = Filling {
+        base,
+        has_room: is_cold,
+        record: Vec::new(),
+        unmeasured_bytes: 0,
     };
     let popular = if is_cold {
         clicks.reports.most_clicked(POPULAR_LINKS).await
     } else {
         Vec::new()
     };
-    for ids in popular
-        .chunks(PAGE_LINKS)
-        .take_while(|_| memory.cache.size().bytes < cache_bytes)
-    {
+    for ids in popular.chunks(PAGE_LINKS) {
         let stamp = memory.stamp();
         let links = store.links_by_id(ids).await?;
-        links.iter().for_each(|link| keep(link, stamp));
-        if let Some(redis) = redis {
-            redis.make_room().await;
-            redis.fill(&links, stamp);
+        for link in &links {
+            filling.keep(link, stamp);
+            // Having been read, it is not the first to go, though it came first.
+            memory.cache.get(
+                memory.hasher.of(link.id.domain(), link.code.as_str()),
+                |_| (),
+            );
         }
+        share(redis, &links, stamp).await;
     }
+
+    let (mut next, mut total) = (LinkId(0), 0);
     loop {
         let (first, stamp, mut count) = (next, memory.stamp(), 0);
-        let wants_cache = is_cold && memory.cache.size().bytes < cache_bytes;
         let redis = redis.filter(|_| is_cold && popular.len() + total < REDIS_LINKS);
         let mut for_redis = Vec::new();
         let each = |link: Link| {
@@ -88,16 +86,11 @@ async fn scan(
             if let Some((urls, print)) = urls.as_ref().zip(link.fingerprint) {
                 urls.add(print.0);
             }
-            if wants_cache {
-                keep(&link, stamp);
-            }
+            filling.keep(&link, stamp);
             for_redis.extend(redis.map(|_| link));
         };
         store.scan_links(first, PAGE_LINKS, each).await?;
-        if let Some(redis) = redis {
-            redis.make_room().await;
-            redis.fill(&for_redis, stamp);
-        }
+        share(redis, &for_redis, stamp).await;
         total += count;
         if count < PAGE_LINKS {
             break;
@@ -113,4 +106,36 @@ async fn scan(
         );
     }
     Ok(())
+}
+
+async fn share(redis: Option<&RedisLinks>, links: &[Link], stamp: Version) {
+    if let Some(redis) = redis {
+        redis.make_room().await;
+        redis.fill(links, stamp);
+    }
+}
+
+/// Stops short of the cache's brim, where it would push out what visitors have just asked for.
+struct Filling<'a> {
+    base: &'a Base,
+    has_room: bool,
+    record: Vec<u8>,
+    unmeasured_bytes: usize,
+}
+
+impl Filling<'_> {
+    fn keep(&mut self, link: &Link, stamp: Version) {
+        const MEASURE_EVERY_BYTES: usize = 32 << 10;
+        if !self.has_room || link.is_deleted {
+            return;
+        }
+        let memory = &self.base.memory;
+        self.record.clear();
+        memory.keep(Record::write(link, &mut self.record), stamp);
+        self.unmeasured_bytes += self.record.len();
+        if self.unmeasured_bytes >= MEASURE_EVERY_BYTES {
+            self.unmeasured_bytes = 0;
+            self.has_room = memory.cache.size().bytes < self.base.settings().cache_size / 10 * 9;
+        }
+    }
 }

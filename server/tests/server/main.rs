@@ -1,5 +1,8 @@
 //! The server as its users meet it: a real process, over real sockets.
 
+mod clicks;
+#[cfg(feature = "kafka")]
+mod clicks_kafka;
 mod cluster;
 mod codes;
 mod durability;

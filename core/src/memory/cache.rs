@@ -1,14 +1,13 @@
-//! The link cache: records packed into pages, under a table of four-byte positions.
+//! The link cache: records packed into pages, under a table of their positions.
 //!
 //! A general cache spends an allocation and a list node on each entry, which is more than half of
 //! what a link weighs, and one more memory stall on each hit.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use hashbrown::HashTable;
 use parking_lot::RwLock;
 
+use super::table::{Table, prefetch};
 use super::{KeyHasher, Probe, Record};
 
 const PAGE_BYTES: usize = 64 * 1024;
@@ -51,40 +50,57 @@ impl Cache {
     /// Calls `read` with the record of a key, under a lock that it should not hold for long.
     #[inline]
     pub fn get<R>(&self, key: Probe<'_>, read: impl FnOnce(Record<'_>) -> R) -> Option<R> {
-        let shard = self.shard(key).read();
-        let slot = shard
-            .table
-            .find(key.hash, |slot| key.is_of(shard.pages.record(slot)))?;
-        let position = slot.load(Relaxed);
+        let shard = self.shard(key.hash).read();
+        let index = shard.find(key)?;
+        let position = shard.table.position(index);
         // A hot link's slot stays unwritten, and so stays in every core's cache.
         if position & VISITED == 0 {
-            slot.store(position | VISITED, Relaxed);
+            shard.table.set_position(index, position | VISITED);
         }
-        Some(read(shard.pages.record(slot)))
+        Some(read(shard.pages.record(position)))
+    }
+
+    /// Starts to fetch the slot of a key's hash.
+    #[inline]
+    pub fn prefetch_slot(&self, hash: u64) {
+        self.shard(hash).read().table.prefetch(hash);
+    }
+
+    /// Starts to fetch the record that a key's hash probably has, and says whether there is one.
+    #[inline]
+    pub fn prefetch_record(&self, hash: u64) -> bool {
+        let shard = self.shard(hash).read();
+        let Some(index) = shard.table.find(hash, |_| true) else {
+            return false;
+        };
+        // Its length is not known without waiting for it. Most lie within three cache lines.
+        shard
+            .pages
+            .from(shard.table.position(index))
+            .iter()
+            .step_by(64)
+            .take(3)
+            .for_each(prefetch);
+        true
     }
 
     /// Adds a record unless its key has one. `is_current` runs under the lock, so a `remove` that
     /// follows a change to its answer cannot be overtaken.
     pub fn insert(&self, key: Probe<'_>, record: Record<'_>, is_current: impl FnOnce() -> bool) {
-        let mut shard = self.shard(key).write();
-        let is_cached = shard
-            .table
-            .find(key.hash, |slot| key.is_of(shard.pages.record(slot)));
-        if is_cached.is_none() && is_current() {
-            shard.push(key.hash, record);
+        let mut shard = self.shard(key.hash).write();
+        if shard.find(key).is_none() && is_current() {
+            let position = shard.pages.append(record);
+            shard.table.insert(key.hash, position);
+            shard.live_bytes += padded_len(record);
             shard.make_room();
         }
     }
 
     pub fn remove(&self, key: Probe<'_>) {
-        let Shard {
-            table,
-            pages,
-            live_bytes,
-            ..
-        } = &mut *self.shard(key).write();
-        if let Ok(entry) = table.find_entry(key.hash, |slot| key.is_of(pages.record(slot))) {
-            *live_bytes -= padded_len(pages.record(&entry.remove().0));
+        let shard = &mut *self.shard(key.hash).write();
+        if let Some(index) = shard.find(key) {
+            shard.live_bytes -= padded_len(shard.pages.record(shard.table.position(index)));
+            shard.table.remove(index);
         }
     }
 
@@ -108,14 +124,14 @@ impl Cache {
     }
 
     #[inline]
-    fn shard(&self, key: Probe<'_>) -> &RwLock<Shard> {
-        // The table uses a hash's lowest and highest bits.
-        &self.shards[(key.hash >> 32) as usize & (self.shards.len() - 1)].0
+    fn shard(&self, hash: u64) -> &RwLock<Shard> {
+        // The table uses a hash's lower half.
+        &self.shards[(hash >> 32) as usize & (self.shards.len() - 1)].0
     }
 }
 
 struct Shard {
-    table: HashTable<AtomicU32>,
+    table: Table,
     pages: Pages,
     live_bytes: usize,
     budget: usize,
@@ -125,7 +141,7 @@ struct Shard {
 impl Shard {
     fn new(budget: usize, hasher: KeyHasher) -> Self {
         Self {
-            table: HashTable::new(),
+            table: Table::new(),
             pages: Pages::default(),
             live_bytes: 0,
             budget,
@@ -134,15 +150,13 @@ impl Shard {
     }
 
     fn bytes(&self) -> usize {
-        self.pages.list.len() * PAGE_BYTES + self.table.allocation_size()
+        self.pages.list.len() * PAGE_BYTES + self.table.bytes()
     }
 
-    fn push(&mut self, hash: u64, record: Record<'_>) {
-        let position = self.pages.append(record);
-        self.live_bytes += padded_len(record);
-        let rehash = |slot: &_| self.hasher.of_record(self.pages.record(slot)).hash;
+    #[inline]
+    fn find(&self, key: Probe<'_>) -> Option<usize> {
         self.table
-            .insert_unique(hash, AtomicU32::new(position), rehash);
+            .find(key.hash, |position| key.is_of(self.pages.record(position)))
     }
 
     fn make_room(&mut self) {
@@ -158,23 +172,23 @@ impl Shard {
     /// Moves the records worth keeping to the newest page, as not visited, and drops the rest.
     fn recycle_oldest_page(&mut self, is_worth_keeping: impl Fn(u32) -> bool) {
         let Some((number, page)) = self.pages.pop_oldest() else {
-            self.table = HashTable::new();
+            self.table = Table::new();
             return;
         };
         let mut offset = 0;
         while let Some(record) = Record::read(&page[offset..]) {
             let (here, hash) = (position(number, offset), self.hasher.of_record(record).hash);
             offset += padded_len(record);
-            let Ok(entry) = self
+            let Some(index) = self
                 .table
-                .find_entry(hash, |slot| slot.load(Relaxed) & !VISITED == here)
+                .find(hash, |position| position & !VISITED == here)
             else {
                 continue;
             };
-            if is_worth_keeping(entry.get().load(Relaxed)) {
-                entry.get().store(self.pages.append(record), Relaxed);
+            if is_worth_keeping(self.table.position(index)) {
+                self.table.set_position(index, self.pages.append(record));
             } else {
-                entry.remove();
+                self.table.remove(index);
                 self.live_bytes -= padded_len(record);
             }
         }
@@ -190,10 +204,15 @@ struct Pages {
 
 impl Pages {
     #[inline]
-    fn record(&self, slot: &AtomicU32) -> Record<'_> {
-        let position = slot.load(Relaxed) & !VISITED;
+    fn record(&self, position: u32) -> Record<'_> {
+        Record::read(self.from(position)).expect("a position starts a record")
+    }
+
+    /// The rest of a page, from a position on.
+    #[inline]
+    fn from(&self, position: u32) -> &[u8] {
         let page = &self.list[usize::from(((position >> 16) as u16).wrapping_sub(self.oldest))];
-        Record::read(&page[usize::from(position as u16)..]).expect("a position starts a record")
+        &page[usize::from((position & !VISITED) as u16)..]
     }
 
     fn append(&mut self, record: Record<'_>) -> u32 {

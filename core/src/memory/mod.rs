@@ -10,6 +10,7 @@ mod filter;
 mod flights;
 mod record;
 mod resolve;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -27,7 +28,7 @@ pub use record::{Outcome, Record};
 pub use resolve::{Resolution, Visit, decode_path};
 
 use crate::feed::{Change, Version};
-use crate::link::{Domain, LinkKey};
+use crate::link::{Domain, Link, LinkKey};
 
 /// How long "no such code" is remembered, here and in Redis.
 pub const MISSING_TTL: Duration = Duration::from_secs(30 * 60);
@@ -165,10 +166,38 @@ impl Memory {
     }
 
     /// Caches a record, unless its link has changed since `stamp`.
-    pub fn keep(&self, record: Record<'_>, stamp: Version) {
+    fn keep(&self, record: Record<'_>, stamp: Version) {
         let key = self.hasher.of_record(record);
         self.cache
             .insert(key, record, || self.edits.is_current(key.hash, stamp));
+    }
+
+    /// Caches links, as they were at `stamp`.
+    pub fn keep_links<'a>(&self, links: impl IntoIterator<Item = &'a Link>, stamp: Version) {
+        /// Enough for one fetch from memory to hide behind the others.
+        const AHEAD: usize = 32;
+        let (links, mut record) = (Vec::from_iter(links), Vec::new());
+        for chunk in links.chunks(AHEAD) {
+            for link in chunk {
+                self.cache
+                    .prefetch_slot(self.hasher.of(link.id.domain(), link.code.as_str()).hash);
+            }
+            for link in chunk {
+                record.clear();
+                self.keep(Record::write(link, &mut record), stamp);
+            }
+        }
+    }
+
+    /// Brings what these keys' look-ups will read into the CPU's cache, all at once.
+    pub fn prefetch(&self, hashes: &[u64]) {
+        hashes
+            .iter()
+            .for_each(|&hash| self.cache.prefetch_slot(hash));
+        for &hash in hashes {
+            // The filter has no prefetch, but nothing waits for these reads either.
+            std::hint::black_box(self.cache.prefetch_record(hash) || self.filter.may_contain(hash));
+        }
     }
 
     /// Caches the result of a load, whether it found a link or not.

@@ -100,11 +100,18 @@ impl Memory {
         now: impl Fn() -> Timestamp,
         mut answer: impl FnMut(Record<'_>) -> Option<Resolution>,
     ) -> Option<Resolution> {
-        let probe = self.hasher.of(visit.domain, code);
+        let (probe, is_exact) = (
+            self.hasher.of(visit.domain, code),
+            std::ptr::eq(code, visit.code),
+        );
+        // What was asked for is usually cached, and another spelling of it usually does not exist.
+        if !is_exact && !self.filter.may_contain(probe.hash) {
+            return None;
+        }
         if let Some(resolution) = self.cache.get(probe, &mut answer) {
             return resolution;
         }
-        if !self.filter.may_contain(probe.hash) {
+        if is_exact && !self.filter.may_contain(probe.hash) {
             return None;
         }
         let key = LinkKey {

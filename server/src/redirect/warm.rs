@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use hopwire_core::memory::{Build, Record};
+use hopwire_core::memory::Build;
 use hopwire_core::{Link, LinkId, Version};
 
 use super::RedisLinks;
@@ -50,12 +50,7 @@ async fn scan(
         memory.filter.build(expected),
         reuse.filter().map(|urls| urls.build(expected)),
     );
-    let mut filling = Filling {
-        base,
-        has_room: is_cold,
-        record: Vec::new(),
-        unmeasured_bytes: 0,
-    };
+    let mut has_room = is_cold;
     let popular = if is_cold {
         clicks.reports.most_clicked(POPULAR_LINKS).await
     } else {
@@ -64,8 +59,8 @@ async fn scan(
     for ids in popular.chunks(PAGE_LINKS) {
         let stamp = memory.stamp();
         let links = store.links_by_id(ids).await?;
+        has_room = has_room && fill_cache(base, &links, stamp);
         for link in &links {
-            filling.keep(link, stamp);
             // Having been read, it is not the first to go, though it came first.
             memory.cache.get(
                 memory.hasher.of(link.id.domain(), link.code.as_str()),
@@ -75,26 +70,25 @@ async fn scan(
         share(redis, &links, stamp).await;
     }
 
-    let (mut next, mut total) = (LinkId(0), 0);
-    loop {
-        let (first, stamp, mut count) = (next, memory.stamp(), 0);
-        let redis = redis.filter(|_| is_cold && popular.len() + total < REDIS_LINKS);
-        let mut for_redis = Vec::new();
-        let each = |link: Link| {
-            (next, count) = (LinkId(link.id.0 + 1), count + 1);
+    let (mut next, mut total) = (Some(LinkId(0)), 0);
+    while let Some(first) = next {
+        let stamp = memory.stamp();
+        let links = store.scan_links(first, PAGE_LINKS).await?;
+        for link in &links {
             codes.add(memory.hasher.of(link.id.domain(), link.code.as_str()).hash);
             if let Some((urls, print)) = urls.as_ref().zip(link.fingerprint) {
                 urls.add(print.0);
             }
-            filling.keep(&link, stamp);
-            for_redis.extend(redis.map(|_| link));
-        };
-        store.scan_links(first, PAGE_LINKS, each).await?;
-        share(redis, &for_redis, stamp).await;
-        total += count;
-        if count < PAGE_LINKS {
-            break;
         }
+        has_room = has_room && fill_cache(base, &links, stamp);
+        share(
+            redis.filter(|_| is_cold && popular.len() + total < REDIS_LINKS),
+            &links,
+            stamp,
+        )
+        .await;
+        total += links.len();
+        next = links.get(PAGE_LINKS - 1).map(|last| LinkId(last.id.0 + 1));
     }
     urls.into_iter().chain([codes]).for_each(Build::finish);
     if is_cold {
@@ -115,27 +109,19 @@ async fn share(redis: Option<&RedisLinks>, links: &[Link], stamp: Version) {
     }
 }
 
-/// Stops short of the cache's brim, where it would push out what visitors have just asked for.
-struct Filling<'a> {
-    base: &'a Base,
-    has_room: bool,
-    record: Vec<u8>,
-    unmeasured_bytes: usize,
-}
-
-impl Filling<'_> {
-    fn keep(&mut self, link: &Link, stamp: Version) {
-        const MEASURE_EVERY_BYTES: usize = 32 << 10;
-        if !self.has_room || link.is_deleted {
-            return;
-        }
-        let memory = &self.base.memory;
-        self.record.clear();
-        memory.keep(Record::write(link, &mut self.record), stamp);
-        self.unmeasured_bytes += self.record.len();
-        if self.unmeasured_bytes >= MEASURE_EVERY_BYTES {
-            self.unmeasured_bytes = 0;
-            self.has_room = memory.cache.size().bytes < self.base.settings().cache_size / 10 * 9;
-        }
-    }
+/// Stops short of the cache's brim, where it would push out what visitors have just asked for,
+/// and says whether there is still room.
+fn fill_cache(base: &Base, links: &[Link], stamp: Version) -> bool {
+    let (memory, most) = (&base.memory, base.settings().cache_size / 10 * 9);
+    let mut room = most.saturating_sub(memory.cache.size().bytes);
+    let fitting = links
+        .iter()
+        .filter(|link| !link.is_deleted)
+        .take_while(|link| {
+            // A little more than its record and its slot take.
+            room = room.saturating_sub(link.target.as_str().len() + 64);
+            room > 0
+        });
+    memory.keep_links(fitting, stamp);
+    room > 0
 }

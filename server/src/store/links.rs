@@ -86,18 +86,11 @@ impl Store {
         self.db.maintain(sql).await
     }
 
-    /// Calls `each` with up to `limit` links from `first` on, in order of id.
-    pub async fn scan_links(
-        &self,
-        first: LinkId,
-        limit: usize,
-        mut each: impl FnMut(Link) + Send,
-    ) -> Result<(), StoreError> {
+    /// Up to `limit` links from `first` on, deleted ones too, in order of id.
+    pub async fn scan_links(&self, first: LinkId, limit: usize) -> Result<Vec<Link>, StoreError> {
         let sql = select_links!("links WHERE id >= $1 ORDER BY id LIMIT $2");
         self.db
-            .read(Sql::new(sql, values![first, limit]), &mut |row| {
-                link_of(row).map(&mut each)
-            })
+            .rows(Sql::new(sql, values![first, limit]), link_of)
             .await
     }
 

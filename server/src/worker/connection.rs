@@ -102,6 +102,7 @@ impl Connection {
             if self.socket.skip_empty_line() {
                 continue;
             }
+            worker.prefetcher.fetch_links_in(self.socket.unread()).await;
             while !self.socket.unread().is_empty() && !self.socket.skip_empty_line() {
                 self.answer_next(worker).await?;
                 if self.socket.output.len() >= FLUSH_BYTES {

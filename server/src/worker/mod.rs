@@ -4,6 +4,7 @@
 mod connection;
 mod driver;
 mod listeners;
+mod prefetch;
 mod route;
 mod socket;
 mod watchdog;
@@ -22,6 +23,7 @@ use tokio::sync::{oneshot, watch};
 
 use connection::Connection;
 pub use listeners::Listeners;
+use prefetch::Prefetcher;
 use watchdog::Watchdog;
 
 use crate::clicks::Recorder;
@@ -68,6 +70,7 @@ impl Workers {
                         date: Cell::new(http_date()),
                         is_stopping: Cell::new(false),
                         watchdog: Watchdog::new(),
+                        prefetcher: Prefetcher::new(&node.memory),
                         most_connections,
                     });
                     driver::run(
@@ -127,6 +130,7 @@ struct Worker {
     date: Cell<[u8; 29]>,
     is_stopping: Cell<bool>,
     watchdog: Watchdog,
+    prefetcher: Prefetcher,
     most_connections: usize,
 }
 
@@ -134,6 +138,8 @@ impl Worker {
     async fn run(self: Rc<Self>, listener: std::net::TcpListener, mut ticks: watch::Receiver<()>) {
         let listener = Rc::new(TcpListener::from_std(listener).expect("the socket is listening"));
         monoio::spawn(self.clone().accept(listener.clone(), ticks.clone()));
+        let worker = self.clone();
+        monoio::spawn(async move { worker.prefetcher.run().await });
         let mut give_up_at = None;
         while ticks.changed().await.is_ok() {
             self.date.set(http_date());

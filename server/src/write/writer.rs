@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hopwire_core::feed::Change;
-use hopwire_core::memory::Record;
 use hopwire_core::{LinkId, Version};
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
@@ -277,13 +276,7 @@ impl Writer {
                 .map(AsRef::as_ref)
                 .filter(|link| plan.is_last_of(link)),
         );
-        let mut record = Vec::new();
-        for link in &links {
-            record.clear();
-            self.base
-                .memory
-                .keep(Record::write(link, &mut record), version);
-        }
+        self.base.memory.keep_links(links.iter().copied(), version);
         if let Some(redis) = self.redis {
             redis.fill(&links, version);
         }

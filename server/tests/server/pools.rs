@@ -115,6 +115,7 @@ fn a_stopped_and_cleared_pool_still_serves(store: Store) {
 fn offered_codes_are_handed_out_unless_refused(store: Store) {
     let server = Server::with_settings(store, "[pools.off]\nenabled = false");
     server.create(json!({"url": page(1), "code": "taken"}));
+    wait_healthy(&server);
     call(&server, "POST", "stop");
     call(&server, "DELETE", "clear");
     let offer = server

@@ -1,0 +1,82 @@
+//! Waiting for memory once for many requests.
+//!
+//! With a million links, most of a redirect's time in this process goes to two memory stalls. So a
+//! connection that has read notes the codes in its input and steps aside. When all that were ready
+//! have done so, their links are fetched side by side, and then each goes on.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+
+use hopwire_core::Domain;
+use hopwire_core::memory::Memory;
+use memchr::memmem::Finder;
+
+/// No more than stay in the CPU's nearest caches until they are used.
+const MOST_CODES: usize = 1_024;
+/// Longer codes are rare, and just not fetched ahead.
+const MOST_CODE_BYTES: usize = 32;
+
+pub struct Prefetcher {
+    memory: &'static Memory,
+    end_of_head: Finder<'static>,
+    round: RefCell<Round>,
+}
+
+#[derive(Default)]
+struct Round {
+    hashes: Vec<u64>,
+    connections: Vec<Waker>,
+    runner: Option<Waker>,
+}
+
+impl Prefetcher {
+    pub fn new(memory: &'static Memory) -> Self {
+        Self {
+            memory,
+            end_of_head: Finder::new(b"\r\n\r\n"),
+            round: RefCell::default(),
+        }
+    }
+
+    /// Only a hint: `input` is not parsed, and a wrong guess costs a little time.
+    pub async fn fetch_links_in(&self, input: &[u8]) {
+        let mut has_noted = !input.starts_with(b"GET /");
+        poll_fn(|context| {
+            if std::mem::replace(&mut has_noted, true) {
+                return Poll::Ready(());
+            }
+            let round = &mut *self.round.borrow_mut();
+            let starts =
+                std::iter::once(0).chain(self.end_of_head.find_iter(input).map(|end| end + 4));
+            let codes = starts.filter_map(|start| code_at(&input[start..]));
+            let hashes = codes.map(|code| self.memory.hasher.of(Domain::DEFAULT, code).hash);
+            round
+                .hashes
+                .extend(hashes.take(MOST_CODES - round.hashes.len()));
+            round.connections.push(context.waker().clone());
+            // It joins the back of the run queue, behind every connection that is ready.
+            round.runner.take().into_iter().for_each(Waker::wake);
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// Runs for as long as the worker does.
+    pub async fn run(&self) {
+        poll_fn(|context| {
+            let round = &mut *self.round.borrow_mut();
+            self.memory.prefetch(&round.hashes);
+            round.hashes.clear();
+            round.connections.drain(..).for_each(Waker::wake);
+            round.runner = Some(context.waker().clone());
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+fn code_at(request: &[u8]) -> Option<&[u8]> {
+    let path = request.strip_prefix(b"GET /")?;
+    Some(&path[..memchr::memchr2(b' ', b'?', &path[..path.len().min(MOST_CODE_BYTES)])?])
+}

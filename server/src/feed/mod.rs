@@ -26,6 +26,7 @@ const ALONE_POLL: Duration = Duration::from_millis(500);
 const SHORTEST_GAP: Duration = Duration::from_millis(2);
 /// More versions than any other node can have seen beyond this one.
 const SKIP_AFTER_LOSS: u64 = 1_000_000;
+const ASK_REDIS_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Feed {
     base: &'static Base,
@@ -34,6 +35,9 @@ pub struct Feed {
     /// Requests whose answer is final only after the next poll.
     waiting: Mutex<Vec<oneshot::Sender<Result<(), StoreError>>>>,
     wants_poll: Notify,
+    /// The highest version that Redis has had. It outlasts nodes, and so tells one that starts on
+    /// a restored database that commits were lost.
+    seen_by_redis: AtomicU64,
     pub polls: AtomicU64,
     pub resets: AtomicU64,
 }
@@ -64,10 +68,21 @@ impl Feed {
             progress: progress.into(),
             waiting: Mutex::default(),
             wants_poll: Notify::new(),
+            seen_by_redis: AtomicU64::new(0),
             polls: AtomicU64::new(0),
             resets: AtomicU64::new(0),
         });
         base.tasks.spawn("feed follower", feed.follow());
+        if let Some(redis) = &base.redis {
+            let ask = move || async move {
+                if let Some(Version(version)) = redis.highest_version().await {
+                    feed.seen_by_redis.store(version, Relaxed);
+                    feed.wants_poll.notify_one();
+                }
+            };
+            base.tasks
+                .every("check for lost commits", ASK_REDIS_EVERY, ask);
+        }
         feed
     }
 
@@ -157,7 +172,8 @@ impl Feed {
                 self.progress.lock().lost = None;
                 self.reset(store.feed_state().await?.head);
             }
-            let (seen, mut position) = (self.base.memory.stamp(), self.position());
+            let seen = Version(self.seen_by_redis.load(Relaxed)).max(self.base.memory.stamp());
+            let mut position = self.position();
             self.polls.fetch_add(1, Relaxed);
             let (state, rows) = store.changes_after(position).await?;
             self.progress.lock().state = state;

@@ -100,6 +100,9 @@ impl RedisLinks {
 
     pub fn fill_and_unlock(&self, loaded: &[Loaded]) {
         let (mut commands, now, mut bytes) = (redis::pipe(), Timestamp::now(), 0);
+        if let Some(stamp) = loaded.iter().map(|one| one.stamp).max() {
+            self.redis.note_version(&mut commands, stamp);
+        }
         for Loaded { key, stamp, record } in loaded {
             bytes += add_set(
                 &mut commands,
@@ -122,7 +125,8 @@ impl RedisLinks {
     pub fn fill(&self, links: &[impl std::borrow::Borrow<Link>], stamp: Version) {
         let (now, mut record) = (Timestamp::now(), Vec::new());
         for chunk in links.chunks(LINKS_A_WRITE) {
-            let (mut commands, mut bytes) = (Pipeline::with_capacity(chunk.len()), 0);
+            let (mut commands, mut bytes) = (Pipeline::with_capacity(chunk.len() + 1), 0);
+            self.redis.note_version(&mut commands, stamp);
             for link in chunk.iter().map(|link| link.borrow()) {
                 record.clear();
                 Record::write(link, &mut record);

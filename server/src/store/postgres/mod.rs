@@ -10,8 +10,10 @@ use anyhow::Context;
 use async_trait::async_trait;
 use deadpool_postgres::{Manager, Object, Pool};
 use futures_util::future::{join3, try_join_all};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::SqlState;
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub use migrate::Partitions;
 use statement::{Prepared, in_order};
@@ -21,6 +23,7 @@ use crate::breaker::Breaker;
 
 pub struct Postgres {
     pool: Pool,
+    tls: MakeRustlsConnect,
     deadline: Duration,
     begin: String,
     breaker: Breaker,
@@ -37,15 +40,17 @@ impl Postgres {
         let (mut config, tls) = tls::configure(url).context("--database-url is not usable")?;
         config
             .connect_timeout(deadline)
+            // A replica may lag, and its answers would pass for the last word.
+            .target_session_attrs(TargetSessionAttrs::ReadWrite)
             .keepalives_idle(Duration::from_secs(30));
         if config.get_application_name().is_none() {
             config.application_name("hopwire");
         }
-        let pool = Pool::builder(Manager::new(config, tls))
+        let pool = Pool::builder(Manager::new(config, tls.clone()))
             .max_size(connections)
             .build()?;
         let place = format!("{}{}", url.host_str().unwrap_or_default(), url.path());
-        let mut client = tokio::time::timeout(deadline, pool.get())
+        let mut client = timeout(deadline, pool.get())
             .await
             .map_err(anyhow::Error::from)
             .and_then(|connected| connected.map_err(describe))
@@ -67,6 +72,7 @@ impl Postgres {
         );
         Ok(Self {
             pool,
+            tls,
             deadline,
             begin,
             breaker: Breaker::new("postgres"),
@@ -79,7 +85,9 @@ impl Postgres {
         steps: &'a [Sql<'a>],
         deadline: Instant,
     ) -> Result<(Connection, Vec<Prepared<'a>>), StoreError> {
-        self.breaker.admit().map_err(StoreError::new)?;
+        self.breaker
+            .admit(|| self.probe())
+            .map_err(StoreError::new)?;
         self.guard(deadline, async {
             let connection = Connection(Some(self.pool.get().await.map_err(describe)?));
             let steps = steps.iter().filter(|sql| !sql.is_empty());
@@ -106,7 +114,30 @@ impl Postgres {
             .await
             .unwrap_or_else(late)
             .map_err(StoreError::new);
-        result.inspect_err(|error| self.breaker.failed(error))
+        result.inspect_err(|error| {
+            self.breaker.failed(error);
+            // After a failover the idle ones may be dead too, and would each take a deadline to tell.
+            self.pool.retain(|_, _| false);
+        })
+    }
+
+    fn probe(&self) -> impl Future<Output = bool> + use<> {
+        let (pool, deadline) = (self.pool.clone(), self.deadline);
+        let call = async move {
+            let connection = Connection(Some(pool.get().await.ok()?));
+            connection.client().batch_execute("SELECT 1").await.ok()?;
+            connection.release();
+            Some(())
+        };
+        async move { timeout(deadline, call).await == Ok(Some(())) }
+    }
+
+    /// Postgres does not notice a closed connection until the query has something to send.
+    fn cancel(&self, connection: &Connection) {
+        let (token, tls) = (connection.client().cancel_token(), self.tls.clone());
+        tokio::spawn(timeout(self.deadline, async move {
+            token.cancel_query(tls).await
+        }));
     }
 }
 
@@ -129,7 +160,8 @@ impl Database for Postgres {
         let (deadline, steps) = (Instant::now() + self.deadline, [sql]);
         let (connection, prepared) = self.prepare(&steps, deadline).await?;
         let query = async { Ok(prepared[0].run(connection.client()).await?) };
-        let rows = self.guard(deadline, query).await?;
+        let rows = self.guard(deadline, query).await;
+        let rows = rows.inspect_err(|_| self.cancel(&connection))?;
         self.breaker.succeeded();
         connection.release();
         rows.iter().try_for_each(|row| each(row))

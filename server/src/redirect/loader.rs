@@ -1,4 +1,6 @@
 //! Loads links that memory lacks: one load a code, and many codes a query.
+//!
+//! Redis and the store each have a queue, so that a slow store holds up no link that Redis has.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -21,35 +23,35 @@ const BATCHES_AT_ONCE: usize = 2;
 const WAITS_FOR_OTHER_NODE: [u64; 7] = [1, 2, 4, 8, 16, 32, 64];
 
 type Flight = hopwire_core::memory::Flight<'static, Result<Loaded, Problem>>;
+type Turn = SemaphorePermit<'static>;
 
 pub struct Loader {
     base: &'static Base,
     redis: Option<&'static RedisLinks>,
     flights: Flights<Result<Loaded, Problem>>,
-    queue: mpsc::Sender<Flight>,
-    turns: Semaphore,
+    for_redis: mpsc::Sender<Flight>,
+    for_store: mpsc::Sender<Flight>,
     pub redis_hits: AtomicU64,
 }
 
 impl Loader {
     pub fn start(base: &'static Base, redis: Option<&'static RedisLinks>) -> &'static Self {
-        let (queue, mut queued) = mpsc::channel(MOST_QUEUED);
-        let turns = Semaphore::new(BATCHES_AT_ONCE.max(base.settings().worker_count() / 4));
+        let [(for_redis, redis_queue), (for_store, store_queue)] =
+            [(); 2].map(|()| mpsc::channel(MOST_QUEUED));
         let loader = crate::forever(Self {
             base,
             redis,
             flights: Flights::default(),
-            queue,
-            turns,
+            for_redis,
+            for_store,
             redis_hits: 0.into(),
         });
-        base.tasks.spawn("loader", async move {
-            while let Ok(turn) = loader.turns.acquire().await {
-                let mut batch = Vec::new();
-                queued.recv_many(&mut batch, BATCH_CODES).await;
-                tokio::spawn(loader.load_batch(batch, turn));
-            }
-        });
+        loader.serve(store_queue, |batch, turn| loader.ask_store(batch, turn));
+        if let Some(redis) = redis {
+            loader.serve(redis_queue, |batch, turn| {
+                loader.ask_redis(redis, batch, turn)
+            });
+        }
         loader
     }
 
@@ -57,61 +59,75 @@ impl Loader {
     pub async fn load(&'static self, key: &LinkKey) -> Result<Loaded, Problem> {
         let (result, flight) = self.flights.join(key);
         if let Some(flight) = flight {
-            // On a full queue the flight is dropped, which fails everyone who waits for it.
-            let _ = self.queue.try_send(flight);
+            match self.redis {
+                Some(_) => enqueue(&self.for_redis, flight),
+                None => enqueue(&self.for_store, flight),
+            }
         }
         result.await.unwrap_or_else(|_| Err(Problem::overloaded()))
     }
 
-    async fn load_batch(&self, flights: Vec<Flight>, turn: SemaphorePermit<'_>) {
-        // A load may have landed between a request's look at memory and its joining here.
-        let now = Timestamp::now();
-        let recalled = Vec::from_iter(
-            flights
-                .iter()
-                .map(|flight| self.base.memory.recall(flight.key(), now)),
-        );
-        let flights = self.land(flights, recalled, |_| ());
-        let Some(redis) = self.redis else {
-            return self.read_store(flights).await;
-        };
-
-        let flights = self.read_redis(redis, flights).await;
-        let claims = redis.claim(&keys_of(&flights)).await;
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for (flight, claim) in flights.into_iter().zip(claims) {
-            match claim {
-                Claim::Won => ours.push(flight),
-                Claim::Lost => theirs.push(flight),
-                Claim::Filled(loaded) => {
-                    self.base.memory.keep_loaded(&loaded, now);
-                    flight.land(Ok(loaded));
-                }
+    /// Hands what gathers in `queue` to `load`, a few batches at a time.
+    fn serve<F: Future<Output = ()> + Send + 'static>(
+        &'static self,
+        mut queue: mpsc::Receiver<Flight>,
+        load: impl Fn(Vec<Flight>, Turn) -> F + Send + 'static,
+    ) {
+        let turns = BATCHES_AT_ONCE.max(self.base.settings().worker_count() / 4);
+        let turns = crate::forever(Semaphore::new(turns));
+        self.base.tasks.spawn("loader", async move {
+            while let Ok(turn) = turns.acquire().await {
+                let mut batch = Vec::new();
+                queue.recv_many(&mut batch, BATCH_CODES).await;
+                // A load may have landed between a request's look at memory and its joining here.
+                let now = Timestamp::now();
+                let recall = |flight: &Flight| self.base.memory.recall(flight.key(), now);
+                let recalled = Vec::from_iter(batch.iter().map(recall));
+                tokio::spawn(load(self.land(batch, recalled, |_| ()), turn));
             }
-        }
-        self.read_store(ours).await;
+        });
+    }
+
+    async fn ask_redis(&self, redis: &RedisLinks, flights: Vec<Flight>, turn: Turn) {
+        let found = redis.get(&keys_of(&flights)).await;
+        let flights = self.land(flights, found, |loaded| self.keep_from_redis(loaded));
+        let mut theirs = self.claim(redis, flights).await;
         drop(turn);
 
         for wait in WAITS_FOR_OTHER_NODE {
             if !theirs.is_empty() {
                 tokio::time::sleep(Duration::from_millis(wait)).await;
-                theirs = self.read_redis(redis, theirs).await;
+                // Not just a look, since the other node leaves nothing for an expired link.
+                theirs = self.claim(redis, theirs).await;
             }
         }
-        self.read_store(theirs).await;
+        for flight in theirs {
+            enqueue(&self.for_store, flight);
+        }
     }
 
-    /// Returns the flights that Redis had nothing current for.
-    async fn read_redis(&self, redis: &RedisLinks, flights: Vec<Flight>) -> Vec<Flight> {
-        let (found, now) = (redis.get(&keys_of(&flights)).await, Timestamp::now());
-        self.redis_hits
-            .fetch_add(found.iter().flatten().count() as u64, Relaxed);
-        self.land(flights, found, |loaded| {
-            self.base.memory.keep_loaded(loaded, now)
-        })
+    /// Returns the flights that another node is reading from the store.
+    async fn claim(&self, redis: &RedisLinks, flights: Vec<Flight>) -> Vec<Flight> {
+        let (claims, mut theirs) = (redis.claim(&keys_of(&flights)).await, Vec::new());
+        for (flight, claim) in flights.into_iter().zip(claims) {
+            match claim {
+                Claim::Won => enqueue(&self.for_store, flight),
+                Claim::Lost => theirs.push(flight),
+                Claim::Filled(loaded) => {
+                    self.keep_from_redis(&loaded);
+                    flight.land(Ok(loaded));
+                }
+            }
+        }
+        theirs
     }
 
-    async fn read_store(&self, flights: Vec<Flight>) {
+    fn keep_from_redis(&self, loaded: &Loaded) {
+        self.redis_hits.fetch_add(1, Relaxed);
+        self.base.memory.keep_loaded(loaded, Timestamp::now());
+    }
+
+    async fn ask_store(&self, flights: Vec<Flight>, _turn: Turn) {
         if flights.is_empty() {
             return;
         }
@@ -167,6 +183,11 @@ impl Loader {
         }
         left
     }
+}
+
+/// On a full queue the flight is dropped, which fails everyone who waits for it.
+fn enqueue(queue: &mpsc::Sender<Flight>, flight: Flight) {
+    let _ = queue.try_send(flight);
 }
 
 fn keys_of(flights: &[Flight]) -> Vec<&LinkKey> {

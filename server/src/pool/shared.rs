@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use ahash::HashSet;
 use hopwire_core::Code;
 use hopwire_core::pool::{Block, Usage};
 use parking_lot::Mutex;
@@ -18,6 +19,8 @@ use crate::store::{PoolState, StoreError, StoredBlock};
 
 /// Blocks in one command to Redis.
 const BLOCKS_A_PUSH: usize = 100;
+/// A list that is further behind the table than this is soon copied anew.
+const MOST_STALE_POPS: usize = 16;
 /// Blocks are leased in order of id, and those below this were put back.
 const FIRST_NEW_BLOCK: u64 = 1 << 62;
 
@@ -83,21 +86,7 @@ impl Shared {
     /// Takes up to `count` blocks: through Redis, or else straight from the table.
     pub async fn lease(&self, count: usize) -> Result<Vec<Block>, StoreError> {
         let began = Instant::now();
-        let mut blocks = self.pop(count).await;
-        if !blocks.is_empty() {
-            let mut won = self
-                .base
-                .store
-                .claim_blocks(blocks.iter().map(|block| block.id))
-                .await?;
-            // Each win counts once, though Redis may have listed a block twice.
-            blocks.retain(|block| {
-                won.iter()
-                    .position(|&id| id == block.id)
-                    .map(|at| won.swap_remove(at))
-                    .is_some()
-            });
-        }
+        let mut blocks = self.lease_listed(count).await?;
         let tier = if blocks.is_empty() {
             blocks = self.base.store.take_blocks(&self.key, count).await?;
             &self.from_table
@@ -112,6 +101,30 @@ impl Shared {
             usage.time(began.elapsed(), 1);
         }
         Ok(blocks)
+    }
+
+    /// Pops past copies of blocks that are gone. Turning to the table instead would take the very
+    /// blocks that are listed next, and the list would stay behind for good.
+    async fn lease_listed(&self, count: usize) -> Result<Vec<StoredBlock>, StoreError> {
+        let store = &self.base.store;
+        for _ in 0..MOST_STALE_POPS {
+            // What is popped and cannot be claimed is lost to the list.
+            let mut blocks = match store.db.is_up() {
+                true => self.pop(count).await,
+                false => Vec::new(),
+            };
+            if blocks.is_empty() {
+                break;
+            }
+            let ids = blocks.iter().map(|block| block.id);
+            let mut won = HashSet::from_iter(store.claim_blocks(ids).await?);
+            // Each win counts once, though Redis may have listed a block twice.
+            blocks.retain(|block| won.remove(&block.id));
+            if !blocks.is_empty() {
+                return Ok(blocks);
+            }
+        }
+        Ok(Vec::new())
     }
 
     /// `made_in` is the time that generated blocks took.

@@ -1,11 +1,11 @@
 //! Rate limits for keys and client addresses. Each request is decided in memory; Redis adds up
 //! the nodes' counts in the background.
 
-use std::fmt::Display;
 use std::hash::Hash;
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
+use hopwire_core::code::Secret;
 use hopwire_core::limit::Limiter;
 
 use crate::node::Base;
@@ -41,11 +41,13 @@ impl Limits {
         if limits.keys.is_some() || limits.addresses.is_some() {
             base.tasks
                 .every("rate limiter", SHARE_EVERY, move || async move {
+                    let (redis, secret) = (base.redis.as_ref(), &base.store.secret);
+                    let of_key = |key: &u32| format!("key:{key}");
+                    let of_address =
+                        |address: &IpAddr| format!("address:{:x}", hide(address, secret));
+                    limits.share(redis, limits.keys.as_ref(), of_key).await;
                     limits
-                        .share(base.redis.as_ref(), "key", limits.keys.as_ref())
-                        .await;
-                    limits
-                        .share(base.redis.as_ref(), "address", limits.addresses.as_ref())
+                        .share(redis, limits.addresses.as_ref(), of_address)
                         .await;
                 });
         }
@@ -76,11 +78,11 @@ impl Limits {
             .map_err(|wait| Problem::too_many_requests("address", wait))
     }
 
-    async fn share<S: Hash + Eq + Clone + Display>(
+    async fn share<S: Hash + Eq + Clone>(
         &self,
         redis: Option<&Redis>,
-        kind: &str,
         limiter: Option<&Limiter<S>>,
+        name_of: impl Fn(&S) -> String,
     ) {
         let Some(limiter) = limiter else { return };
         let spent = limiter.settle(self.started.elapsed());
@@ -89,7 +91,7 @@ impl Limits {
             let mut script = redis::pipe();
             script.cmd("EVAL").arg(ADD_DEBTS).arg(chunk.len());
             for (subject, _) in chunk {
-                script.arg(format!("{}:limit:{kind}:{subject}", redis.prefix));
+                script.arg(format!("{}:limit:{}", redis.prefix, name_of(subject)));
             }
             for (_, time) in chunk {
                 script.arg(time.as_micros() as u64);
@@ -102,4 +104,15 @@ impl Limits {
             }
         }
     }
+}
+
+/// Redis may write its keys to disk, where no address may be.
+fn hide(address: &IpAddr, secret: &Secret) -> u64 {
+    let bits = match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
+        IpAddr::V6(address) => address.to_bits(),
+    };
+    // Whoever picks the address must not be able to pick another purpose's secret.
+    let mask = secret.derive(b"limited address ");
+    secret.derive(&(bits ^ u128::from(mask)).to_be_bytes())
 }

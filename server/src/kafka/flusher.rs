@@ -7,17 +7,20 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
+use hopwire_core::Version;
 use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use super::{DEADLINE, LINKS_TOPIC, Logs};
+use super::cause::Cause;
+use super::{DEADLINE, LINKS_TOPIC};
 use crate::breaker::Breaker;
 use crate::feed::{Feed, events};
 use crate::node::Base;
-use crate::store::OutboxRow;
+use crate::store::{FeedState, OutboxRow, StoreError};
 
 const JOB: &str = "kafka flusher";
 /// How long events wait after the flusher's node dies.
@@ -48,7 +51,7 @@ impl Flusher {
         let mut config = super::client_config(base.settings());
         // A certificate that cannot be read should stop the start, not fail later in the log.
         config
-            .create_with_context::<_, BaseProducer<Logs>>(Logs)
+            .create_with_context::<_, BaseProducer<Cause>>(Cause::default())
             .context("the Kafka settings are not usable")?;
         config
             .set("transactional.id", format!("hopwire-{}", base.store.name))
@@ -88,30 +91,35 @@ impl Flusher {
         }
     }
 
-    async fn run(&self) {
+    async fn run(&'static self) {
+        let (store, mut cursor) = (&self.base.store, None);
         while !self.wants_stop.load(Relaxed) {
-            if let Ok(true) = self.base.store.hold_lease(JOB, LEASE).await {
+            if let Ok(true) = store.hold_lease(JOB, LEASE).await {
                 self.is_active.store(true, Relaxed);
-                let result = self.lead().await;
+                let lease = tokio::spawn(self.keep_lease());
+                let cause = Cause::default();
+                let result = self.lead(&lease, cause.clone()).await;
+                lease.abort();
                 // Another node may have better luck with the brokers.
-                let _ = self.base.store.release_lease(JOB).await;
+                let _ = store.release_lease(JOB).await;
                 self.is_active.store(false, Relaxed);
                 match result {
                     Ok(()) => {}
-                    Err(error) if error.is::<crate::store::StoreError>() => {
+                    Err(error) if error.is::<StoreError>() || is_fenced(&error) => {
                         tracing::debug!("the flusher paused: {error}")
                     }
-                    Err(error) => self.breaker.failed(&error),
+                    Err(error) => self.breaker.open(&cause.explain(&error)),
                 }
             } else if self
                 .feed
                 .state()
                 .backlog
-                .is_none_or(|backlog| backlog.bytes == 0)
+                .is_some_and(|backlog| backlog.bytes == 0 || Some(backlog.flushed) > cursor)
             {
                 // Whichever node has the job is getting through.
                 self.breaker.succeeded();
             }
+            cursor = cursor_of(self.feed.state()).ok();
             if !self.wants_stop.load(Relaxed) {
                 sleep(RETRY).await;
             }
@@ -119,57 +127,60 @@ impl Flusher {
         self.stopped.notify_one();
     }
 
-    /// Flushes for as long as this node holds the lease.
-    async fn lead(&self) -> anyhow::Result<()> {
-        let store = &self.base.store;
-        let connect = async {
-            super::ensure_topic(self.base.settings(), LINKS_TOPIC).await?;
-            let producer: BaseProducer<Logs> = self.config.create_with_context(Logs)?;
-            producer.init_transactions(DEADLINE)?;
-            anyhow::Ok(producer)
-        };
-        let producer = connect.await?;
-        self.breaker.succeeded();
-
-        // Read only now that earlier flushers are fenced, so none can send past this point.
-        let mut flushed = store
-            .feed_state()
-            .await?
-            .backlog
-            .context("Kafka was detached")?
-            .flushed;
-        let mut renew_at = Instant::now();
+    /// Ends once the lease is lost. It runs apart because one call to the brokers may outlast
+    /// the lease, and nodes would then take turns to fence each other and never send.
+    async fn keep_lease(&self) {
         loop {
-            let is_last_round = self.wants_stop.load(Relaxed);
-            if Instant::now() >= renew_at {
-                renew_at = Instant::now() + LEASE / 3;
-                if !store.hold_lease(JOB, LEASE).await? {
-                    return Ok(());
-                }
-            }
-            let head = self.base.memory.stamp();
-            let rows = if head > flushed {
-                store.events_after(flushed).await?
-            } else {
-                Vec::new()
-            };
-            if let Some(last) = rows.last() {
-                self.send(&producer, &rows)?;
-                store.mark_flushed(last).await?;
-                flushed = last.version;
-            }
-            if is_last_round {
-                return Ok(());
-            }
-            if rows.is_empty() || flushed >= head {
-                producer.poll(Duration::ZERO);
-                sleep(LINGER).await;
+            sleep(LEASE / 3).await;
+            if !matches!(self.base.store.hold_lease(JOB, LEASE).await, Ok(true)) {
+                return;
             }
         }
     }
 
+    /// Flushes for as long as this node holds the lease.
+    async fn lead(&self, lease: &JoinHandle<()>, cause: Cause) -> anyhow::Result<()> {
+        let store = &self.base.store;
+        let producer: BaseProducer<Cause> = self.config.create_with_context(cause)?;
+        // Only a poll tells why the brokers could not be reached.
+        producer
+            .init_transactions(DEADLINE)
+            .inspect_err(|_| producer.poll(LINGER))?;
+        super::ensure_topic(self.base.settings(), LINKS_TOPIC).await?;
+        self.breaker.succeeded();
+
+        // Read only now that earlier flushers are fenced, so none can send past this point.
+        let mut flushed = cursor_of(store.feed_state().await?)?;
+        while !lease.is_finished() {
+            let (is_last_round, head) = (self.wants_stop.load(Relaxed), self.base.memory.stamp());
+            let mut has_more = false;
+            if head > flushed {
+                let (state, rows) = store.events_after(flushed).await?;
+                let cursor = cursor_of(state)?;
+                if cursor < flushed {
+                    // The database has lost commits, and may have given their numbers again.
+                    flushed = cursor;
+                    continue;
+                }
+                if let Some(last) = rows.last() {
+                    self.send(&producer, &rows)?;
+                    store.mark_flushed(last).await?;
+                    (flushed, has_more) = (last.version, last.version < state.head);
+                }
+            }
+            if is_last_round {
+                break;
+            }
+            if !has_more {
+                producer.poll(Duration::ZERO);
+                sleep(LINGER).await;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns once the brokers have every event of these rows.
-    fn send(&self, producer: &BaseProducer<Logs>, rows: &[OutboxRow]) -> Result<(), KafkaError> {
+    fn send(&self, producer: &BaseProducer<Cause>, rows: &[OutboxRow]) -> Result<(), KafkaError> {
         let mut sent = 0;
         producer.begin_transaction()?;
         for row in rows {
@@ -182,7 +193,7 @@ impl Flusher {
                     let record = || BaseRecord::to(LINKS_TOPIC).key(key).payload(json);
                     match producer.send(record()) {
                         Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => {
-                            producer.flush(DEADLINE)?;
+                            flush(producer)?;
                             producer.send(record()).map_err(|(error, _)| error)
                         }
                         queued => queued.map_err(|(error, _)| error),
@@ -190,15 +201,32 @@ impl Flusher {
                 },
             )?;
         }
+        flush(producer)?;
         producer.commit_transaction(DEADLINE)?;
         self.events.fetch_add(sent, Relaxed);
         Ok(())
     }
 }
 
-impl ProducerContext for Logs {
-    type DeliveryOpaque = ();
+/// The library's own flush, which a commit calls too, looks only every 100 ms.
+fn flush(producer: &BaseProducer<Cause>) -> Result<(), KafkaError> {
+    let deadline = Instant::now() + DEADLINE;
+    while producer.in_flight_count() > 0 && Instant::now() < deadline {
+        producer.poll(Duration::from_millis(2));
+    }
+    producer.flush(Duration::ZERO)
+}
 
-    /// A message that fails also fails its transaction, which is where that is handled.
-    fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
+fn cursor_of(state: FeedState) -> anyhow::Result<Version> {
+    let detached = "it was detached; start this node again, or without --kafka-brokers";
+    Ok(state.backlog.context(detached)?.flushed)
+}
+
+/// Whether a newer flusher has started, which is no fault of the brokers.
+fn is_fenced(error: &anyhow::Error) -> bool {
+    use RDKafkaErrorCode::{Fenced, InvalidProducerEpoch, ProducerFenced};
+    let code = error
+        .downcast_ref()
+        .and_then(KafkaError::rdkafka_error_code);
+    matches!(code, Some(Fenced | ProducerFenced | InvalidProducerEpoch))
 }

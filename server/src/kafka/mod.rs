@@ -1,5 +1,6 @@
 //! What every Kafka client of ours shares.
 
+mod cause;
 mod flusher;
 
 use std::time::Duration;

@@ -45,8 +45,12 @@ impl Store {
         self.outbox_after("changes", version).await
     }
 
-    pub async fn events_after(&self, version: Version) -> Result<Vec<OutboxRow>, StoreError> {
-        Ok(self.outbox_after("events", version).await?.1)
+    /// The same, with their events.
+    pub async fn events_after(
+        &self,
+        version: Version,
+    ) -> Result<(FeedState, Vec<OutboxRow>), StoreError> {
+        self.outbox_after("events", version).await
     }
 
     async fn outbox_after(
@@ -55,13 +59,17 @@ impl Store {
         version: Version,
     ) -> Result<(FeedState, Vec<OutboxRow>), StoreError> {
         // Unless it is told that they have one row, Postgres guesses thousands, and then spends
-        // 70 ms compiling each run to machine code.
+        // 70 ms compiling each run to machine code. SQLite copies every row of the subquery, so
+        // both limits are inside it.
+        let first = "FROM outbox WHERE version > $1 ORDER BY version LIMIT 1";
         let sql = format!(
             "SELECT feed.head, feed.links, flushed.version, feed.bytes - flushed.bytes,
                     next.version, next.bytes, next.{column}
              FROM (SELECT * FROM feed LIMIT 1) AS feed LEFT JOIN flushed ON flushed.only_row = 0
-             LEFT JOIN (SELECT * FROM outbox WHERE version > $1 ORDER BY version LIMIT {READ_ROWS}) AS next
-                 ON next.bytes <= {READ_BYTES} + (SELECT bytes FROM outbox WHERE version > $1 ORDER BY version LIMIT 1)"
+             LEFT JOIN (SELECT version, bytes, {column} FROM outbox
+                        WHERE version > $1 AND version < {READ_ROWS} + (SELECT version {first})
+                        AND bytes <= {READ_BYTES} + (SELECT bytes {first})
+                        ORDER BY version LIMIT {READ_ROWS}) AS next ON true"
         );
         let (mut state, mut rows) = (FeedState::default(), Vec::new());
         let mut each = |row: &dyn Row| {

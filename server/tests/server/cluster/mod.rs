@@ -1,0 +1,15 @@
+//! Nodes on one Postgres act as one service, whatever happens to the services behind them.
+
+#[cfg(feature = "kafka")]
+mod events;
+mod feed;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod limits;
+mod nodes;
+mod outages;
+mod pools;
+mod postgres;
+mod redis;
+mod rig;
+mod traffic;

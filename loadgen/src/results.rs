@@ -71,14 +71,20 @@ impl Results {
     }
 }
 
+/// Marked as dirty if anything differs from it but the results themselves.
 fn commit() -> Option<String> {
-    let mut git = Command::new("git");
-    let output = git
-        .args(["describe", "--always", "--dirty"])
-        .output()
-        .ok()?;
-    let commit = String::from_utf8(output.stdout).ok()?;
-    output.status.success().then(|| commit.trim().to_owned())
+    let git = |arguments: &[&str]| Command::new("git").args(arguments).output().ok();
+    let head = git(&["rev-parse", "--short", "HEAD"]).filter(|head| head.status.success())?;
+    let changes = git(&["diff", "--quiet", "HEAD", "--", ":/", ":!/results"])?;
+    let dirty = if changes.status.success() {
+        ""
+    } else {
+        "-dirty"
+    };
+    Some(format!(
+        "{}{dirty}",
+        String::from_utf8_lossy(&head.stdout).trim()
+    ))
 }
 
 /// Where a command's results go.

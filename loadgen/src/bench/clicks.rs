@@ -14,7 +14,7 @@ use crate::interrupt;
 use crate::traffic::{Keys, Links, Traffic};
 
 /// A count that has not moved for this long is final. Clicks are promised within 2 s.
-const SETTLED: Duration = Duration::from_secs(5);
+const SETTLED: Duration = Duration::from_secs(4);
 
 pub fn measure(rig: &Rig, server: &Server, links: &Links) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();

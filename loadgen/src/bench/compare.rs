@@ -55,6 +55,8 @@ enum Row {
     Clicks,
     /// Codes that do not exist
     Unknown,
+    /// Zipf redirects with statistics off
+    Uncounted,
     /// Zipf redirects with Hopwire on epoll
     Epoll,
     /// Durable creates, one a request
@@ -71,6 +73,7 @@ impl Compare {
             Row::Even,
             Row::Pipelined,
             Row::Latency,
+            Row::Uncounted,
             Row::Epoll,
         ];
         let with_peers = rows.iter().any(|row| with_peers.contains(row));
@@ -149,23 +152,34 @@ impl Field {
         rig::warm(&self.hopwire)
     }
 
+    fn with(
+        &mut self,
+        setting: &str,
+        measure: impl FnOnce(&Self) -> Result<Vec<Figure>>,
+    ) -> Result<Vec<Figure>> {
+        self.restart(&[setting])?;
+        let figures = measure(self)?;
+        self.restart(&[])?;
+        Ok(figures)
+    }
+
     fn measure(&mut self, row: Row, name: &str) -> Result<Vec<Figure>> {
         self.hopwire.thaw()?;
         match row {
             Row::Memory => self.memory(),
             Row::Start => self.start(),
-            Row::Zipf => self.redirects(name, Keys::Zipf, 1, 1.3, Some(0.92)),
+            Row::Zipf => self.redirects(name, Keys::Zipf, 1, 1.2, Some(0.85)),
             Row::Even => self.redirects(name, Keys::Even, 1, 1.3, Some(0.92)),
             Row::Pipelined => self.redirects(name, Keys::Zipf, 16, 7.0, None),
             Row::Latency => self.latency(),
             Row::Clicks => clicks::measure(&self.rig, &self.hopwire, &self.links),
             Row::Unknown => self.unknown(name),
-            Row::Epoll => {
-                self.restart(&["--io-driver", "epoll"])?;
-                let figures = self.redirects(name, Keys::Zipf, 1, 1.15, None)?;
-                self.restart(&[])?;
-                Ok(figures)
-            }
+            Row::Uncounted => self.with("--statistics=false", |field| {
+                field.redirects(name, Keys::Zipf, 1, 1.3, Some(0.92))
+            }),
+            Row::Epoll => self.with("--io-driver=epoll", |field| {
+                field.redirects(name, Keys::Zipf, 1, 1.15, None)
+            }),
             Row::Create => self.creates(name),
             Row::Batch => self.batches(name),
         }

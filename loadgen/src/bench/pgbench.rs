@@ -57,13 +57,13 @@ impl<'a> Pgbench<'a> {
     /// With a rate, latency runs from when each link was due.
     pub fn run(&self, way: Way, rate: Option<f64>) -> Result<Outcome> {
         let code = "to_hex(:code::BIGINT)";
-        let insert = format!("INSERT INTO links VALUES ({code}, {URL}) ON CONFLICT DO NOTHING;");
+        let insert = format!("INSERT INTO links VALUES ({code}, {URL}) ON CONFLICT DO NOTHING");
         let script = match way {
-            Way::Usual => format!("{DRAW}\nSELECT 1 FROM links WHERE code = {code};\n{insert}\n"),
+            Way::Usual => format!("{DRAW}\nSELECT 1 FROM links WHERE code = {code};\n{insert};\n"),
+            // One statement, which is quicker than BEGIN, two inserts and COMMIT.
             Way::WithOutbox => format!(
-                "{DRAW}\nBEGIN;\n{insert}\n\
-                 INSERT INTO outbox (event) VALUES (json_build_object('code', {code}, 'url', {URL}));\n\
-                 COMMIT;\n"
+                "{DRAW}\nWITH link AS ({insert} RETURNING *) \
+                 INSERT INTO outbox (event) SELECT to_json(link) FROM link;\n"
             ),
         };
         let folder = tempfile::tempdir_in(self.rig.path(""))?;

@@ -76,7 +76,7 @@ impl Pools {
             let name = name_of(&row);
             eprintln!("measuring {name}");
             match row {
-                Row::Floor => self.floor(&mut rig)?,
+                Row::Floor => self.floor(&mut rig, &stack)?,
                 Row::Create => usual_way::measure(&mut rig, &stack)?,
                 path => self.acquire(&mut rig, &stack, path, &name)?,
             }
@@ -88,11 +88,12 @@ impl Pools {
         Entrant::new(rig, server, traffic).at_rate(self.rate)
     }
 
-    fn floor(&self, rig: &mut Rig) -> Result<()> {
+    fn floor(&self, rig: &mut Rig, stack: &Stack) -> Result<()> {
         let target = "https://example.com/";
         let floor = rig.floor(target)?;
         let links = [Link::new("floor", Some(target))].into_iter().collect();
         let floor = self.paced(rig, &floor, Traffic::visits(&links, Keys::Even));
+        stack.settle();
         floor.warm_up()?;
         let turns = floor.rounds(rig)?;
         rig.results
@@ -104,6 +105,7 @@ impl Pools {
 
     fn acquire(&self, rig: &mut Rig, stack: &Stack, path: Row, name: &str) -> Result<()> {
         let node = self.node_for(rig, stack, path, name)?;
+        stack.settle();
         let sources = || -> Result<Vec<f64>> {
             let metrics = node.api.metrics()?;
             // A node without Redis has no counter for it.

@@ -1,5 +1,6 @@
 //! Throwaway Postgres, Redis and Kafka, which share all the cores with the node and the generator.
 
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -55,6 +56,18 @@ impl Stack {
         let node = rig.hopwire(name, &[&arguments, extra].concat())?;
         rig::warm(&node)?;
         Ok(node)
+    }
+
+    /// Waits, within reason, for work that is no part of a measurement, such as Java's compiler.
+    pub fn settle(&self) {
+        const LOOK: Duration = Duration::from_millis(500);
+        for _ in 0..20 {
+            let before = self.cpu();
+            thread::sleep(LOOK);
+            if self.cpu().saturating_sub(before) <= LOOK / 25 {
+                return;
+            }
+        }
     }
 
     /// Runs `job`, and tells what the services did meanwhile.

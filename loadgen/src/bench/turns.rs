@@ -144,9 +144,10 @@ impl Turns {
             .iter()
             .map(|turn| turn.tally.latencies().micros(percentile));
         let lag = time(total.send_lag.micros(percentile));
+        let best = time(rounds.clone().fold(f64::INFINITY, f64::min));
         Figure::new(name, "µs", rounds)
             .of(total.latencies().micros(percentile))
-            .note(format!("the generator's own lag: {lag}"))
+            .note(format!("best round {best}; generator's lag {lag}"))
     }
 
     pub fn rates(&self) -> impl Iterator<Item = f64> {

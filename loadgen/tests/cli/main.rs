@@ -1,5 +1,6 @@
-//! The program as its users run it, against mock servers on loopback.
+//! The program as its users run it, against servers on loopback.
 
+mod bench;
 mod capacity;
 mod input;
 mod mock;

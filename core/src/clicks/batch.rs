@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::click::COLUMNS;
 use super::sketch::VISITOR_BITS;
-use super::{Click, Clicks, Malformed, Quarter, run};
+use super::{Buffer, Click, Clicks, Malformed, Quarter, run};
 use crate::link::LinkId;
 
 const NAME_BYTES: usize = 256;
@@ -59,6 +59,7 @@ impl Batch {
         };
         let (index, body) = parts().ok_or_else(|| Malformed::new("the checksum is wrong"))?;
         let mut clicks = Clicks::default();
+        clicks.list.reserve(Buffer::MOST_CLICKS);
         run::decode(index, body, |_| true, &mut clicks)?;
         Ok(Self { id, clicks })
     }

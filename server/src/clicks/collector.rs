@@ -1,7 +1,7 @@
 //! Classifies the workers' buffers, and writes them to the spool as numbered batches.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use hopwire_core::clicks::{Batch, BatchId, Buffer, Classifier, Clicks};
@@ -115,8 +115,8 @@ impl Work {
             };
             match buffers.recv_timeout(patience) {
                 Ok(Some(buffer)) => self.take(buffer),
-                Ok(None) => return self.write(),
-                Err(_) => self.write(),
+                Err(RecvTimeoutError::Timeout) => self.write(),
+                Ok(None) | Err(RecvTimeoutError::Disconnected) => return self.write(),
             }
         }
     }

@@ -56,6 +56,8 @@ pub struct Fold {
     /// Clicks before this count only in their link's total.
     horizon: Quarter,
     aged: Vec<(Kind, Quarter)>,
+    /// Kept from one merge to the next, since it takes megabytes.
+    scratch: Clicks,
 }
 
 impl Fold {
@@ -67,6 +69,7 @@ impl Fold {
             due: VecDeque::new(),
             horizon: Quarter(0),
             aged: Vec::new(),
+            scratch: Clicks::default(),
         }
     }
 
@@ -80,7 +83,10 @@ impl Fold {
             let (count, mut size) = (clicks.list.len(), self.size(Node::ROOT)?);
             size.bytes += count as u64 * CLICK_BYTES;
             if self.limits.is_due(Node::ROOT, size) {
-                self.merge(Node::ROOT, size, clicks, &mut change)?;
+                let merged = self.merge(Node::ROOT, size, clicks, &mut change);
+                // The root's own clicks must not stay pending if this attempt fails.
+                clicks.list.truncate(count);
+                merged?;
             } else if count > 0 {
                 change
                     .runs
@@ -106,7 +112,10 @@ impl Fold {
             return self.remove_aged();
         };
         let (revision, mut change) = (self.tables.revision(node)?, Change::default());
-        self.merge(node, self.size(node)?, &mut Clicks::default(), &mut change)?;
+        let mut clicks = std::mem::take(&mut self.scratch);
+        self.merge(node, self.size(node)?, &mut clicks, &mut change)?;
+        clicks.clear();
+        self.scratch = clicks;
         match self.tables.commit(revision, &change) {
             // Another process is at work in this branch. The node is looked at again.
             Ok(()) | Err(WriteError::Conflict) => Ok(true),

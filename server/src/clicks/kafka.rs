@@ -205,8 +205,9 @@ impl Source for FromKafka {
             warn_sparingly(format_args!("cannot read clicks from Kafka: {error:#}"));
             return stop.sleep_until(Instant::now() + RETRY);
         }
-        // Past the deadline it still takes what has been fetched, or it could never catch up.
-        while !pending.is_full() && !stop.is_asked() && Instant::now() < deadline + LOOK_EVERY {
+        // Past the deadline it still takes what has been fetched, or it could not catch up.
+        let end = deadline.max(Instant::now() + LOOK_EVERY);
+        while !pending.is_full() && !stop.is_asked() && Instant::now() < end {
             match self.consumer.poll(LOOK_EVERY) {
                 Some(Ok(message)) => {
                     self.has_uncommitted = true;

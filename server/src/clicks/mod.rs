@@ -44,7 +44,6 @@ use crate::feed::Feed;
 use crate::forever;
 use crate::node::Base;
 use crate::store::{Sqlite, Store};
-use crate::tasks::Tasks;
 
 /// Inside the data folder.
 pub const SPOOL_FOLDER: &str = "spool";
@@ -128,7 +127,7 @@ impl Clicks {
 pub async fn fold_alone<T>(
     settings: &'static Settings,
     store: &'static Store,
-    tasks: &'static Tasks,
+    tasks: &'static crate::tasks::Tasks,
     until: impl Future<Output = T>,
 ) -> anyhow::Result<T> {
     let counters = forever(Counters::default());

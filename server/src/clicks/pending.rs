@@ -13,6 +13,7 @@ const MOST_NAMES: usize = 20_000;
 
 pub enum LinksMade {
     /// One link, at a place in a stream whose places only rise.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
     Event { stream: u64, place: u64 },
     /// As many as the store has links that are not yet counted.
     UpTo(u64),
@@ -72,8 +73,6 @@ impl Pending {
             }
             is_new
         });
-        // Past the end are the clicks that an earlier attempt took from the root.
-        self.clicks.list.truncate(end);
 
         let (mut series, mut added) = (Series::default(), 0);
         for (quarter, made) in &self.links_made {

@@ -18,6 +18,7 @@ const CLICKS_AT_ONCE: usize = 32_768;
 /// Bounds what one query reads, and how likely it is that a merge disturbs it.
 const NEIGHBOURHOODS_AT_ONCE: usize = 16;
 const ATTEMPTS: usize = 20;
+const RESTLESS: &str = "the clicks kept moving while they were read";
 
 /// Everything that a report is made from.
 #[derive(Default)]
@@ -40,17 +41,14 @@ pub fn links(tables: &Tables, subjects: Vec<Subject>, range: Range<Quarter>) -> 
 }
 
 pub fn instance(tables: &Tables, range: Range<Quarter>) -> Result<Figures> {
-    let Reading {
-        mut figures,
-        mut counts,
-        ..
-    } = undisturbed(tables, &[Node::ROOT], || {
+    let reading = undisturbed(tables, &[Node::ROOT], ATTEMPTS, || {
         let mut reading = Reading::new(tables, range.clone(), Depth::Breakdowns);
         reading.rolled_up(Subject::INSTANCE)?;
         reading.runs(&[Node::ROOT], |_| true)?;
         reading.figures.links_made = reading.series(Subject::LINKS_MADE)?;
-        Ok(reading)
+        Ok((reading.figures, reading.counts))
     })?;
+    let (mut figures, mut counts) = reading.ok_or_else(|| StoreError::new(RESTLESS))?;
     counts.remove(&Subject::INSTANCE);
     figures.rollup.add_links(counts.into_iter().collect());
     let candidates = figures.rollup.busiest_links(TOP_CANDIDATES).into_iter();
@@ -106,49 +104,43 @@ fn read_links(
     range: Range<Quarter>,
     depth: Depth,
 ) -> Result<Figures> {
-    let mut all = Figures::default();
-    for group in groups(&mut subjects) {
-        let wanted: AHashSet<_> = group.iter().copied().collect();
-        let mut branches: Vec<_> = group
-            .iter()
-            .map(|subject| Node::neighbourhood(subject.link).branch())
-            .collect();
+    let (mut all, mut groups) = (Figures::default(), Vec::from_iter(groups(&mut subjects)));
+    while let Some(group) = groups.pop() {
+        let branch = |subject: &Subject| Node::neighbourhood(subject.link).branch();
+        let mut branches: Vec<_> = group.iter().map(branch).collect();
         branches.dedup();
-        let Reading {
-            mut figures,
-            counts,
-            ..
-        } = undisturbed(tables, &branches, || {
-            let mut reading = Reading::new(tables, range.clone(), depth);
-            // Only a link with a total can have rollups.
-            for (subject, _) in tables.totals(group, &[], |_| {})? {
-                if wanted.contains(&subject) {
-                    reading.rolled_up(subject)?;
-                }
+        let attempts = if group.len() > 1 { 1 } else { ATTEMPTS };
+        let read = || Reading::new(tables, range.clone(), depth).links(group);
+        match undisturbed(tables, &branches, attempts, read)? {
+            Some(mut reading) => {
+                all.series.merge(&reading.figures.series);
+                all.rollup.absorb(&reading.figures.rollup.encode())?;
+                all.top.extend(reading.counts);
+                all.top = ranked(all.top, TOP_CANDIDATES);
             }
-            reading.runs(&nodes(group), |subject| wanted.contains(&subject))?;
-            Ok(reading)
-        })?;
-        all.series.merge(&figures.series);
-        all.rollup.absorb(&figures.rollup.encode())?;
-        all.top.extend(counts);
-        all.top = ranked(all.top, TOP_CANDIDATES);
+            // Half as many are read sooner, and so are less often disturbed.
+            None if group.len() > 1 => groups.extend(group.chunks(group.len().div_ceil(2))),
+            None => return Err(StoreError::new(RESTLESS)),
+        }
     }
     Ok(all)
 }
 
 /// Reads again if clicks moved between the runs and the rollups of these branches meanwhile.
-fn undisturbed<T>(tables: &Tables, branches: &[Node], read: impl Fn() -> Result<T>) -> Result<T> {
+fn undisturbed<T>(
+    tables: &Tables,
+    branches: &[Node],
+    attempts: usize,
+    read: impl Fn() -> Result<T>,
+) -> Result<Option<T>> {
     let mut before = tables.changes_to(branches)?;
-    for _ in 0..ATTEMPTS {
+    for _ in 0..attempts {
         let result = read()?;
         if std::mem::replace(&mut before, tables.changes_to(branches)?) == before {
-            return Ok(result);
+            return Ok(Some(result));
         }
     }
-    Err(StoreError::new(
-        "the clicks kept moving while they were read",
-    ))
+    Ok(None)
 }
 
 struct Reading<'a> {
@@ -168,6 +160,18 @@ impl<'a> Reading<'a> {
             figures: Figures::default(),
             counts: AHashMap::new(),
         }
+    }
+
+    fn links(mut self, subjects: &[Subject]) -> Result<Self> {
+        let wanted: AHashSet<_> = subjects.iter().copied().collect();
+        // Only a link with a total can have rollups.
+        for (subject, _) in self.tables.totals(subjects, &[], |_| {})? {
+            if wanted.contains(&subject) {
+                self.rolled_up(subject)?;
+            }
+        }
+        self.runs(&nodes(subjects), |subject| wanted.contains(&subject))?;
+        Ok(self)
     }
 
     /// Reaches as far as the coarsest rollups that the range touches.

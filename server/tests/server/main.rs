@@ -1,6 +1,7 @@
 //! The server as its users meet it: a real process, over real sockets.
 
 mod clicks;
+mod clicks_countries;
 #[cfg(feature = "kafka")]
 mod clicks_kafka;
 mod cluster;

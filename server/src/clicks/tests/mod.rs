@@ -1,11 +1,11 @@
 //! The fold and the reads, on both databases, against a plain list of the clicks.
 
+mod faults;
+
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use hopwire_core::LinkId;
 use hopwire_core::clicks::{
     Batch, BatchId, Click, Clicks, Counts, Grain, Node, Quarter, Report, Subject, Window,
@@ -13,13 +13,13 @@ use hopwire_core::clicks::{
 use hopwire_services::Postgres;
 
 use super::fold::{Fold, Limits};
-use super::pending::{LinksMade, Pending};
+use super::pending::Pending;
 use super::retention::Retention;
 use super::tables::{Kind, Tables};
 use super::{read, tables};
 use crate::config::Config;
 use crate::forever;
-use crate::store::{Database, Dialect, EachRow, Sql, Store, StoreError, WriteError};
+use crate::store::Store;
 
 /// So that a few thousand clicks reach every depth of the tree, and rollups.
 const TINY: Limits = Limits {
@@ -252,128 +252,6 @@ fn every_report_equals_a_plain_count_though_batches_repeat_and_overtake() {
             }
         }
         assert_totals(&tables, &batches);
-    });
-}
-
-#[test]
-fn folds_that_race_count_once_and_a_reader_never_sees_clicks_vanish() {
-    on_both_stores(|tables| {
-        let (batches, is_done) = (batches(1, 40), AtomicBool::new(false));
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                let mut last = 0;
-                while !is_done.load(Relaxed) {
-                    // With nodes this small, merges can outrun a reader.
-                    if let Ok(figures) = read::links(&tables, vec![link(0)], ALL) {
-                        let clicks = figures.series.sum(ALL).clicks;
-                        assert!(clicks >= last && clicks == figures.rollup.clicks());
-                        last = clicks;
-                    }
-                    std::thread::yield_now();
-                }
-            });
-            let fold = |skip| {
-                scope.spawn({
-                    let (tables, batches) = (&tables, &batches);
-                    move || fold_all(&mut Fold::new(tables.clone(), TINY), &batches[skip..])
-                })
-            };
-            let results = [0, 0, 20].map(fold).map(|thread| thread.join());
-            is_done.store(true, Relaxed);
-            assert!(results.iter().all(Result::is_ok));
-        });
-        assert_exact(&tables, &batches, &[], ALL);
-        assert_exact(&tables, &batches, &[link(0), link(2)], ALL);
-        assert_totals(&tables, &batches);
-    });
-}
-
-/// Fails one call. A write that fails may have committed.
-struct Flaky {
-    db: &'static dyn Database,
-    calls_left: AtomicUsize,
-}
-
-impl Flaky {
-    fn admit(&self) -> Result<(), StoreError> {
-        (self.calls_left.fetch_sub(1, Relaxed) != 0)
-            .then_some(())
-            .ok_or(StoreError::new("failed on purpose"))
-    }
-}
-
-#[async_trait]
-impl Database for Flaky {
-    fn dialect(&self) -> &'static Dialect {
-        self.db.dialect()
-    }
-
-    async fn read(&self, sql: Sql<'_>, each: &mut EachRow<'_>) -> Result<(), StoreError> {
-        self.admit()?;
-        self.db.read(sql, each).await
-    }
-
-    async fn write(&self, steps: &[Sql<'_>], each: &mut EachRow<'_>) -> Result<(), WriteError> {
-        self.admit().map_err(WriteError::NotCommitted)?;
-        self.db.write(steps, each).await?;
-        self.admit().map_err(WriteError::OutcomeUnknown)
-    }
-
-    async fn maintain(&self, script: &str) -> Result<(), StoreError> {
-        self.db.maintain(script).await
-    }
-
-    fn is_up(&self) -> bool {
-        true
-    }
-}
-
-#[test]
-fn a_store_call_that_fails_at_any_point_loses_and_doubles_nothing() {
-    on_both_stores(|tables| {
-        let flaky = forever(Flaky {
-            db: tables.db,
-            calls_left: 0.into(),
-        });
-        let mut fold = Fold::new(
-            Tables {
-                db: flaky,
-                ..tables.clone()
-            },
-            TINY,
-        );
-        let (batches, mut pending, mut failures) = (batches(1, 90), Pending::default(), 0);
-        for (place, batch) in batches.iter().enumerate() {
-            flaky.calls_left.store(place % 30, Relaxed);
-            pending.add(batch);
-            pending.add_links(
-                ALL.start,
-                LinksMade::Event {
-                    stream: 9,
-                    place: place as u64 / 2,
-                },
-            );
-            let mut work = || {
-                fold.append(&mut pending)
-                    .and_then(|_| (0..3).try_for_each(|_| fold.tidy().map(drop)))
-            };
-            if work().is_err() {
-                failures += 1;
-                work().unwrap();
-            }
-        }
-        assert!(failures > 45);
-        assert_exact(&tables, &batches, &[], ALL);
-        assert_totals(&tables, &batches);
-        // The store's own count takes over where the events end.
-        [50, 48]
-            .into_iter()
-            .for_each(|links| pending.add_links(ALL.start, LinksMade::UpTo(links)));
-        assert_eq!(report(&tables, &[], ALL).0.links_made, 45);
-        Fold::new(tables.clone(), TINY)
-            .append(&mut pending)
-            .unwrap();
-        assert_eq!(report(&tables, &[], ALL).0.links_made, 50);
     });
 }
 

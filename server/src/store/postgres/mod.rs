@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use deadpool_postgres::{Manager, Object, Pool};
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool};
 use futures_util::future::{join3, try_join_all};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_postgres::config::TargetSessionAttrs;
@@ -20,6 +20,11 @@ use statement::{Prepared, in_order};
 
 use super::database::{Database, Dialect, EachRow, Sql, StoreError, WriteError};
 use crate::breaker::Breaker;
+
+/// A prepared statement keeps the plan that suited its table when that was nearly empty, as the
+/// outbox is at any quiet time, and would scan all of it in a burst. Every query of ours has an
+/// index, and none is worth compiling.
+const PLANNING: &str = "SET enable_seqscan = off; SET jit = off";
 
 pub struct Postgres {
     pool: Pool,
@@ -48,6 +53,14 @@ impl Postgres {
         }
         let pool = Pool::builder(Manager::new(config, tls.clone()))
             .max_size(connections)
+            .post_create(Hook::async_fn(|client, _| {
+                Box::pin(async {
+                    client
+                        .batch_execute(PLANNING)
+                        .await
+                        .map_err(HookError::Backend)
+                })
+            }))
             .build()?;
         let place = format!("{}{}", url.host_str().unwrap_or_default(), url.path());
         let mut client = timeout(deadline, pool.get())

@@ -142,3 +142,20 @@ fn a_read_that_is_given_up_does_not_go_on_in_postgres() {
     let asleep = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
     wait_until("the query ends", || number(&postgres, asleep) == 0);
 }
+
+#[test]
+fn an_empty_outbox_is_read_by_its_index_in_case_it_grows() {
+    let postgres = Postgres::start();
+    let node = node_at(&postgres.url(), "");
+    postgres.sql("VACUUM ANALYZE outbox");
+    let polls = node.metric("feed_polls_total");
+    wait_until("the plan is fixed", || {
+        node.metric("feed_polls_total") > polls + 10.0
+    });
+    // A backend reports its counts when it ends.
+    assert!(node.stop().success());
+    let backends = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'hopwire'";
+    wait_until("its connections end", || number(&postgres, backends) == 0);
+    let scans = "SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'outbox'";
+    assert!(number(&postgres, scans) < 5);
+}

@@ -210,12 +210,18 @@ fn a_flusher_frozen_mid_batch_wakes_up_fenced() {
 }
 
 #[test]
-fn nodes_do_not_fence_each_other_for_good_when_kafka_is_slow() {
+fn a_flusher_keeps_its_job_while_kafka_is_slow() {
     let (postgres, relay) = (Postgres::start(), relay());
     // Connecting takes many round trips, and so longer than the flusher's lease.
-    relay.delay(Duration::from_millis(250));
-    let nodes = [(); 2].map(|()| node_on(&postgres, relay.address()));
-    nodes[0].create_alias("slow");
+    relay.delay(Duration::from_millis(300));
+    let first = node_on(&postgres, relay.address());
+    wait_until("it has the job", || first.metric("flusher_active") == 1.0);
+    let second = node_on(&postgres, relay.address());
+    first.create_alias("slow");
+    wait_until("the event is sent", || {
+        assert_eq!(second.metric("flusher_active"), 0.0);
+        first.metric("events_flushed_total") > 0.0
+    });
     Events::read_all(&KAFKA, &postgres);
 }
 

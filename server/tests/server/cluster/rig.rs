@@ -81,6 +81,7 @@ impl<'a> Stall<'a> {
     }
 
     /// Ends the stall, and rolls back the transactions that it caught.
+    #[cfg(feature = "kafka")]
     pub fn abort(self) {
         wait_until("a caught transaction is ended", || {
             let end = "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity

@@ -73,15 +73,17 @@ impl Figure {
         })
     }
 
-    /// Two standard errors of the median, in the figure's unit. The spread is taken from the
-    /// median absolute deviation, so that one disturbed round does not hide a real change.
+    /// Half of the median's 95% confidence interval, in the figure's unit. The spread is taken
+    /// from the median absolute deviation, so that one disturbed round does not hide a real change.
     pub fn noise(&self) -> Option<f64> {
         const DEVIATION_TO_SIGMA: f64 = 1.4826;
         const MEDIAN_ERROR: f64 = 1.2533;
         let middle = median(self.samples.iter().copied());
         let deviation = median(self.samples.iter().map(|sample| (sample - middle).abs()));
         let count = self.samples.len() as f64;
-        (count > 1.0).then(|| 2.0 * MEDIAN_ERROR * DEVIATION_TO_SIGMA * deviation / count.sqrt())
+        // Student's t, to within 10% from three samples up.
+        let t = 1.96 + 2.4 / (count - 1.0) + 3.0 / (count - 1.0).powi(2);
+        (count > 1.0).then(|| t * MEDIAN_ERROR * DEVIATION_TO_SIGMA * deviation / count.sqrt())
     }
 
     pub fn show(&self, value: f64) -> String {

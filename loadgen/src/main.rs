@@ -1,10 +1,22 @@
-//! The command line of `hopwire-loadgen`.
+//! Hopwire's load generator, capacity planner and benchmark reports.
+
+mod api;
+mod bench;
+mod capacity;
+mod engine;
+mod figure;
+mod interrupt;
+mod machine;
+mod options;
+mod report;
+mod results;
+mod run;
+mod traffic;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
-use hopwire_loadgen::{bench, capacity, interrupt, report, run};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 #[global_allocator]

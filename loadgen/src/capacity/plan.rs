@@ -261,6 +261,10 @@ impl Needs {
                 "Cores and sizes need a server with links, and a key that may read /metrics.",
             ),
             (
+                self.total_links.and(basis.disk_bytes_per_link).is_some(),
+                "Disk is an upper bound for the links: a young store is mostly their recent events.",
+            ),
+            (
                 self.peak_rate.is_some() && basis.codes_per_request > 0.0,
                 "All nodes write to one database, so creates do not grow with their number.",
             ),

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-/// Shares of the ceiling that are tried on the way up. They also make the plot.
-const LADDER: [f64; 6] = [0.1, 0.25, 0.5, 0.75, 0.9, 1.0];
+/// Shares of the ceiling that are tried on the way up. They also make the plot. Those above it
+/// are for a ceiling that was measured in a slow moment.
+const LADDER: [f64; 9] = [0.1, 0.25, 0.5, 0.75, 0.9, 1.0, 1.125, 1.25, 1.5];
 /// The answer is found to within this share of itself.
 const PRECISION: f64 = 0.03;
 /// Below this share of the ceiling it is not the load that breaks the limits.
@@ -39,14 +40,14 @@ mod tests {
 
     #[test]
     fn it_ends_just_below_the_true_limit() {
-        for limit in [25.0, 99.0, 333.0, 612.0, 950.0] {
+        for limit in [25.0, 99.0, 333.0, 612.0, 950.0, 1200.0] {
             let found = highest(1000.0, |rate| Ok(rate <= limit)).unwrap().unwrap();
             assert!(
                 found <= limit && found >= limit * (1.0 - PRECISION),
                 "{limit}: {found}"
             );
         }
-        assert_eq!(highest(1000.0, |_| Ok(true)).unwrap(), Some(1000.0));
+        assert_eq!(highest(1000.0, |_| Ok(true)).unwrap(), Some(1500.0));
         assert_eq!(highest(1000.0, |_| Ok(false)).unwrap(), None);
     }
 

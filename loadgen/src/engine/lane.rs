@@ -141,9 +141,13 @@ impl<'a> Lane<'a> {
         (due < self.until).then_some(due)
     }
 
-    /// Writes the next request, or ends the run if the traffic has none left.
-    fn issue(&mut self, target: usize, out: &mut Vec<u8>, due: u64) -> Option<Expected> {
-        let expected = self.stream.write(target, out);
+    /// Takes the next request, or ends the run if the traffic has none left.
+    fn issue(
+        &mut self,
+        due: u64,
+        take: impl FnOnce(&mut Stream) -> Option<Expected>,
+    ) -> Option<Expected> {
+        let expected = take(&mut self.stream);
         match expected {
             Some(_) => self.issued += 1,
             None => self.until = due,
@@ -159,9 +163,10 @@ impl<'a> Lane<'a> {
 
     fn send_due(&mut self, wire: &mut impl Wire, out: &mut Vec<u8>, now: u64) -> io::Result<()> {
         while let Some(&number) = self.idle.front() {
+            let target = self.connections[number].target;
             while self.connections[number].under_way.len() < self.load.pipeline
                 && let Some(due) = self.next_due(now).filter(|&due| due <= now)
-                && let Some(expected) = self.issue(self.connections[number].target, out, due)
+                && let Some(expected) = self.issue(due, |stream| stream.write(target, out))
             {
                 let connection = &mut self.connections[number];
                 connection.under_way.push_back((due, expected));
@@ -293,11 +298,10 @@ impl<'a> Lane<'a> {
             }
         }
         // A request that found no free connection in all that time has timed out too.
-        let mut unsent = Vec::new();
+
         while let Some(due) = self.next_due(now).filter(|due| due + timeout <= now)
-            && let Some(expected) = self.issue(0, &mut unsent, due)
+            && let Some(expected) = self.issue(due, |stream| stream.skip())
         {
-            unsent.clear();
             self.record(due, expected, Err(Fault::Timeout), now);
         }
         self.report_progress();

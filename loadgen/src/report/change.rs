@@ -52,7 +52,7 @@ mod tests {
 
     #[test]
     fn only_a_change_for_the_worse_beyond_the_noise_is_a_regression() {
-        let (calm, noisy) = ([99.0, 100.0, 101.0], [70.0, 100.0, 130.0]);
+        let (calm, noisy) = ([99.0, 100.0, 101.0], [90.0, 100.0, 110.0]);
         for (better, samples, factor, verdict) in [
             (Better::Higher, calm, 0.9, Regression),
             (Better::Higher, calm, 0.96, WithinNoise),

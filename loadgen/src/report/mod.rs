@@ -143,7 +143,7 @@ impl Report {
             .figures
             .iter()
             .filter(|figure| find(after, &figure.name).is_none());
-        let mut rows = Vec::new();
+        let (title, mut rows) = (&after.title, Vec::new());
         for Figure { name, .. } in after.figures.iter().chain(gone) {
             let pair = [find(before, name), find(after, name)];
             let mut row = vec![escape(name)];
@@ -155,7 +155,7 @@ impl Report {
                 let change = Change::between(before, after, self.least_noise);
                 score.compared += 1;
                 if change.verdict == Verdict::Regression {
-                    score.regressions.push(escape(name));
+                    score.regressions.push(escape(&format!("{name} ({title})")));
                 }
                 row.extend(match before.value == 0.0 && after.value != 0.0 {
                     true => ["from zero".into(), String::new()],

@@ -98,9 +98,15 @@ impl Outcome {
         ];
         figures.extend(PERCENTILES[..4].iter().map(|&(name, percentile)| {
             let samples = parts().map(|latencies| latencies.micros(percentile));
+            // Beyond p99, one hiccup of the machine decides the figure.
+            let better = if percentile > 99.0 {
+                Better::Neither
+            } else {
+                Better::Lower
+            };
             Figure::new(name, "µs", samples)
                 .of(all.micros(percentile))
-                .better(Better::Lower)
+                .better(better)
         }));
         figures.push(Figure::new("errors", "%", [tally.error_percent()]).better(Better::Lower));
         let curve = |(kind, latencies)| {

@@ -155,7 +155,7 @@ pub struct Stream<'a> {
 impl Stream<'_> {
     /// Appends the next request for a server. `None` means that the links have run out.
     pub fn write(&mut self, server: usize, out: &mut Vec<u8>) -> Option<Expected> {
-        let kind = self.traffic.mix[self.random.sample(&self.kinds)].0;
+        let kind = self.next_kind();
         let mut target = Link::ANY_TARGET;
         match kind {
             Kind::Redirect | Kind::Cold => {
@@ -187,6 +187,19 @@ impl Stream<'_> {
             Kind::Acquire => out.extend_from_slice(self.heads[server].acquire.as_bytes()),
         }
         Some(Expected { kind, target })
+    }
+
+    /// Passes over the next request, without the cost of writing it.
+    pub fn skip(&mut self) -> Option<Expected> {
+        let (kind, target) = (self.next_kind(), Link::ANY_TARGET);
+        if kind == Kind::Cold {
+            self.unvisited.next()?;
+        }
+        Some(Expected { kind, target })
+    }
+
+    fn next_kind(&mut self) -> Kind {
+        self.traffic.mix[self.random.sample(&self.kinds)].0
     }
 
     fn write_visit(&mut self, server: usize, code: &[u8], out: &mut Vec<u8>) {

@@ -20,11 +20,11 @@ fn a_regression_beyond_the_noise_fails_and_is_named() {
     let shell = Shell::at(&Mock::start());
     shell.write(
         "base.json",
-        result_with(&shell, "visits", [990.0, 1000.0, 1010.0]),
+        result_with(&shell, "visits", [995.0, 1000.0, 1005.0]),
     );
     shell.write(
         "slow.json",
-        result_with(&shell, "visits", [790.0, 800.0, 810.0]),
+        result_with(&shell, "visits", [795.0, 800.0, 805.0]),
     );
     shell.write(
         "noisy.json",

@@ -274,3 +274,12 @@ fn runs_at_the_same_time_merge_and_others_do_not() {
     assert_refused(shell.output("merge a.json later.json"), "--start-at");
     assert_refused(shell.output("merge a.json a.json"), "already given");
 }
+
+#[test]
+fn a_rate_far_beyond_the_server_ends_on_time_with_every_request_counted() {
+    let line = "run batch --batch-size 10k --connections 1 --warm-up 0s --timeout 50ms --json";
+    let output = Shell::at(&Mock::start()).output(&format!("{line} --rate 1M --duration 200ms"));
+    let result: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(result["requests"], 200_000);
+    assert!(number(&result["faults"]["timeout"]) > 199_000.0);
+}

@@ -78,12 +78,17 @@ impl Figure {
     pub fn noise(&self) -> Option<f64> {
         const DEVIATION_TO_SIGMA: f64 = 1.4826;
         const MEDIAN_ERROR: f64 = 1.2533;
+        const HICCUP_MICROS: f64 = 10_000.0;
         let middle = median(self.samples.iter().copied());
         let deviation = median(self.samples.iter().map(|sample| (sample - middle).abs()));
         let count = self.samples.len() as f64;
         // Student's t, to within 10% from three samples up.
         let t = 1.96 + 2.4 / (count - 1.0) + 3.0 / (count - 1.0).powi(2);
-        (count > 1.0).then(|| t * MEDIAN_ERROR * DEVIATION_TO_SIGMA * deviation / count.sqrt())
+        // A whole run's tail can lie far from that of its usual part. Up to a few of the
+        // scheduler's time slices, that is the machine's doing; a longer stall is the server's.
+        let hiccup = (self.value - middle).abs().min(HICCUP_MICROS);
+        (count > 1.0)
+            .then(|| hiccup + t * MEDIAN_ERROR * DEVIATION_TO_SIGMA * deviation / count.sqrt())
     }
 
     pub fn show(&self, value: f64) -> String {

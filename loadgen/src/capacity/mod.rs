@@ -164,12 +164,11 @@ impl Capacity {
         if tally.error_percent() > self.max_errors {
             return Some(format!("too many errors: {}", tally.describe_faults()));
         }
-        // A short trial can end before a growing queue shows in its latency.
-        let overrun = tally
-            .elapsed
-            .saturating_sub(tally.planned)
-            .saturating_sub(self.max_p99.0);
-        if overrun > tally.planned.mul_f64(1.0 - KEPT_UP) {
+        // A short trial can end before a growing queue breaks the limit on latency. Without a
+        // queue, the last answer takes no longer than the first ones did.
+        let overrun = Span(tally.elapsed.saturating_sub(tally.planned)).micros();
+        if overrun - tally.by_part[0].micros(50.0) > Span(tally.planned).micros() * (1.0 - KEPT_UP)
+        {
             return Some(format!(
                 "only {:.0}% of the rate",
                 100.0 * tally.rate() / rate

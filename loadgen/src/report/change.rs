@@ -71,6 +71,23 @@ mod tests {
     }
 
     #[test]
+    fn a_hiccup_in_one_part_of_a_run_is_noise_and_a_long_stall_is_not() {
+        let p99 = |whole| {
+            Figure::new("", "µs", [300.0, 310.0, 290.0, 305.0, whole])
+                .of(whole)
+                .better(Better::Lower)
+        };
+        assert_eq!(
+            Change::between(&p99(300.0), &p99(3_000.0), 5.0).verdict,
+            WithinNoise
+        );
+        assert_eq!(
+            Change::between(&p99(300.0), &p99(50_000.0), 5.0).verdict,
+            Regression
+        );
+    }
+
+    #[test]
     fn errors_where_there_were_none_are_a_regression() {
         let errors = |share| Figure::new("", "%", [share]).better(Better::Lower);
         assert_eq!(

@@ -208,7 +208,8 @@ impl Feed {
     fn went_backwards(&self, seen: Version) {
         tracing::error!("the database has lost commits; every node drops its cache");
         self.progress.lock().lost = Some(seen);
-        self.reset(seen);
+        // Until the skip: above the stamps of the lost commits, and below those that will count.
+        self.reset(Version(seen.0 + SKIP_AFTER_LOSS / 2));
         self.wants_poll.notify_one();
     }
 

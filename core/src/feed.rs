@@ -25,6 +25,19 @@ pub enum Change {
     },
     /// A link was edited, deleted, or taken anew.
     Edited { key: LinkKey },
+    /// One of the small tables that every node holds whole.
+    Table(Table),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Table {
+    Keys,
+    Domains,
+    BlockedHosts,
+}
+
+impl Table {
+    pub const ALL: [Self; 3] = [Self::Keys, Self::Domains, Self::BlockedHosts];
 }
 
 impl Change {

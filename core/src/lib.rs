@@ -4,11 +4,13 @@
 pub mod clicks;
 pub mod code;
 pub mod feed;
+pub mod hosts;
 pub mod limit;
 pub mod link;
 pub mod memory;
 pub mod pool;
 pub mod reuse;
+pub mod steering;
 
 pub use code::Code;
 pub use feed::Version;

@@ -21,7 +21,6 @@ pub struct Rate {
 }
 
 pub struct Limiter<S> {
-    rate: Rate,
     hasher: ahash::RandomState,
     shards: [Mutex<Shard<S>>; SHARDS],
 }
@@ -39,31 +38,32 @@ struct Account {
     unshared: Duration,
 }
 
-impl<S: Hash + Eq + Clone> Limiter<S> {
-    pub fn new(rate: Rate) -> Self {
+impl<S> Default for Limiter<S> {
+    fn default() -> Self {
         let shard = || Shard {
             accounts: HashMap::default(),
             overflow: Account::default(),
         };
         Self {
-            rate,
             hasher: Default::default(),
             shards: std::array::from_fn(|_| shard().into()),
         }
     }
+}
 
+impl<S: Hash + Eq + Clone> Limiter<S> {
     /// Counts a request, or says how long to wait.
-    pub fn admit(&self, subject: S, now: Duration) -> Result<(), Duration> {
+    pub fn admit(&self, subject: S, rate: Rate, now: Duration) -> Result<(), Duration> {
         let Shard { accounts, overflow } = &mut *self.shard(&subject).lock();
         let account = if accounts.len() < SHARD_SUBJECTS || accounts.contains_key(&subject) {
             accounts.entry(subject).or_default()
         } else {
             overflow
         };
-        let cost = self.rate.period / self.rate.requests;
+        let cost = rate.period / rate.requests;
         let debt = account.paid_off_at.saturating_sub(now) + cost;
-        if debt > self.rate.period {
-            return Err(debt - self.rate.period);
+        if debt > rate.period {
+            return Err(debt - rate.period);
         }
         account.paid_off_at = now + debt;
         account.unshared += cost;
@@ -112,29 +112,29 @@ mod tests {
 
     #[test]
     fn allows_a_burst_and_then_the_rate() {
-        let limiter = Limiter::new(RATE);
-        assert!((0..6).all(|_| limiter.admit('a', seconds(0)).is_ok()));
-        assert_eq!(limiter.admit('a', seconds(3)), Err(seconds(7)));
-        assert_eq!(limiter.admit('b', seconds(3)), Ok(()));
-        assert_eq!(limiter.admit('a', seconds(10)), Ok(()));
-        assert_eq!(limiter.admit('a', seconds(10)), Err(seconds(10)));
+        let limiter = Limiter::default();
+        assert!((0..6).all(|_| limiter.admit('a', RATE, seconds(0)).is_ok()));
+        assert_eq!(limiter.admit('a', RATE, seconds(3)), Err(seconds(7)));
+        assert_eq!(limiter.admit('b', RATE, seconds(3)), Ok(()));
+        assert_eq!(limiter.admit('a', RATE, seconds(10)), Ok(()));
+        assert_eq!(limiter.admit('a', RATE, seconds(10)), Err(seconds(10)));
     }
 
     #[test]
     fn counts_what_other_nodes_let_through() {
-        let limiter = Limiter::new(RATE);
-        limiter.admit('a', seconds(0)).unwrap();
+        let limiter = Limiter::default();
+        limiter.admit('a', RATE, seconds(0)).unwrap();
         assert_eq!(limiter.settle(seconds(0)), [('a', seconds(10))]);
         assert_eq!(limiter.settle(seconds(0)), []);
         limiter.learn(&'a', seconds(90), seconds(0));
-        assert_eq!(limiter.admit('a', seconds(0)), Err(seconds(40)));
+        assert_eq!(limiter.admit('a', RATE, seconds(0)), Err(seconds(40)));
     }
 
     #[test]
     fn a_flood_of_subjects_stays_bounded() {
-        let limiter = Limiter::new(RATE);
+        let limiter = Limiter::default();
         let admitted = (0..300_000)
-            .filter(|&n| limiter.admit(n, seconds(0)).is_ok())
+            .filter(|&n| limiter.admit(n, RATE, seconds(0)).is_ok())
             .count();
         assert_eq!(admitted, SHARDS * (SHARD_SUBJECTS + 6));
     }

@@ -11,6 +11,7 @@ CREATE TABLE installation (
 CREATE TABLE links (
     id BIGINT PRIMARY KEY,
     owner BIGINT NOT NULL,
+    creator BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
     revision BIGINT NOT NULL,
     is_alias BIGINT NOT NULL,
@@ -19,9 +20,11 @@ CREATE TABLE links (
     code TEXT COLLATE "C" NOT NULL,
     url TEXT COLLATE "C" NOT NULL,
     details TEXT,
+    title TEXT COLLATE "C",
     words TEXT COLLATE "C"
 ) PARTITION BY {partitions};
 CREATE INDEX links_by_age ON links (created_at, id);
+CREATE INDEX links_by_owner ON links (owner, created_at, id) WHERE owner <> 0;
 
 CREATE TABLE aliases (
     domain BIGINT NOT NULL,
@@ -109,4 +112,56 @@ CREATE TABLE leases (
     job TEXT PRIMARY KEY,
     holder BIGINT NOT NULL,
     expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE history (
+    link BIGINT NOT NULL,
+    revision BIGINT NOT NULL,
+    generation BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    key BIGINT NOT NULL,
+    changes TEXT NOT NULL,
+    PRIMARY KEY (link, revision)
+);
+
+CREATE TABLE spent (
+    link BIGINT NOT NULL,
+    generation BIGINT NOT NULL,
+    clicks BIGINT NOT NULL,
+    PRIMARY KEY (link, generation)
+);
+
+CREATE TABLE owners (
+    id BIGINT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
+);
+INSERT INTO owners VALUES (0, 'admin'), (1, 'anonymous');
+
+CREATE TABLE keys (
+    id BIGINT PRIMARY KEY,
+    name TEXT NOT NULL,
+    owner BIGINT NOT NULL,
+    role TEXT NOT NULL,
+    secret BYTEA NOT NULL,
+    rate_limit TEXT,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    revoked_at BIGINT
+);
+CREATE UNIQUE INDEX keys_by_name ON keys (name) WHERE revoked_at IS NULL;
+
+CREATE TABLE domains (
+    id BIGINT PRIMARY KEY,
+    host TEXT NOT NULL UNIQUE,
+    is_removed BIGINT NOT NULL,
+    home_url TEXT,
+    not_found_url TEXT,
+    expired_url TEXT
+);
+INSERT INTO domains (id, host, is_removed) VALUES (0, '', 0);
+
+CREATE TABLE blocked_hosts (
+    host TEXT COLLATE "C" PRIMARY KEY,
+    reason TEXT,
+    created_at BIGINT NOT NULL
 );

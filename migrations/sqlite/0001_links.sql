@@ -14,15 +14,19 @@ CREATE TABLE links (
     code TEXT NOT NULL,
     url TEXT NOT NULL,
     owner INTEGER NOT NULL,
+    creator INTEGER NOT NULL, -- the key that made it
     created_at INTEGER NOT NULL,
     revision INTEGER NOT NULL,
     is_alias INTEGER NOT NULL,
     is_deleted INTEGER NOT NULL,
     fingerprint INTEGER, -- set while the link may be reused
     details TEXT, -- JSON
-    words TEXT -- lower-cased text that a search finds, beside the code and the URL
+    title TEXT, -- in lower case, for searches
+    words TEXT -- likewise the tags, and the code if it is not ASCII
 ) STRICT;
 CREATE INDEX links_by_age ON links (created_at);
+-- The admin's links are left out, so that an installation without other owners pays nothing.
+CREATE INDEX links_by_owner ON links (owner, created_at) WHERE owner <> 0;
 
 -- Codes that do not decode to an id.
 CREATE TABLE aliases (
@@ -113,3 +117,58 @@ CREATE TABLE leases (
     holder INTEGER NOT NULL,
     expires_at INTEGER NOT NULL
 ) STRICT;
+
+-- Each change to a link after its making.
+CREATE TABLE history (
+    link INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    generation INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    changes TEXT NOT NULL, -- JSON
+    PRIMARY KEY (link, revision)
+) STRICT, WITHOUT ROWID;
+
+-- The redirects of links that have a click limit.
+CREATE TABLE spent (
+    link INTEGER NOT NULL,
+    generation INTEGER NOT NULL,
+    clicks INTEGER NOT NULL,
+    PRIMARY KEY (link, generation)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE owners (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE
+) STRICT;
+INSERT INTO owners VALUES (0, 'admin'), (1, 'anonymous');
+
+CREATE TABLE keys (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    owner INTEGER NOT NULL,
+    role TEXT NOT NULL, -- JSON
+    secret BLOB NOT NULL, -- SHA-256 of the key
+    rate_limit TEXT,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER,
+    revoked_at INTEGER
+) STRICT;
+CREATE UNIQUE INDEX keys_by_name ON keys (name) WHERE revoked_at IS NULL;
+
+CREATE TABLE domains (
+    id INTEGER PRIMARY KEY,
+    host TEXT NOT NULL UNIQUE,
+    is_removed INTEGER NOT NULL,
+    home_url TEXT,
+    not_found_url TEXT,
+    expired_url TEXT
+) STRICT;
+-- The default domain's host comes from the base URL.
+INSERT INTO domains (id, host, is_removed) VALUES (0, '', 0);
+
+CREATE TABLE blocked_hosts (
+    host TEXT PRIMARY KEY,
+    reason TEXT,
+    created_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

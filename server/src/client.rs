@@ -5,6 +5,8 @@ use std::sync::Once;
 
 use ipnet::IpNet;
 
+use crate::config::Settings;
+
 pub fn is_trusted(address: IpAddr, proxies: &[IpNet]) -> bool {
     proxies.iter().any(|network| network.contains(&address))
 }
@@ -35,6 +37,36 @@ pub fn address(peer: IpAddr, forwarded_for: &[&[u8]], proxies: &[IpNet]) -> IpAd
         }
     }
     client
+}
+
+/// One number for each client. An IPv6 subscriber has a whole /64.
+pub fn subscriber(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
+        IpAddr::V6(address) => address.to_bits() >> 64 << 64,
+    }
+}
+
+/// What a trusted proxy says of the client's country, if anything.
+#[inline]
+pub fn country_header<'a>(settings: &Settings, peer: IpAddr, head: &'a [u8]) -> &'a [u8] {
+    let name = settings
+        .country_header
+        .as_ref()
+        .filter(|_| is_trusted(peer, &settings.trusted_proxies));
+    name.and_then(|name| last_header(head, name.as_str()))
+        .unwrap_or_default()
+}
+
+/// The last, since a proxy that does not replace the client's header adds its own after it.
+fn last_header<'a>(head: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    memchr::memrchr_iter(b'\n', head).find_map(|end| {
+        let (found, rest) = head[end + 1..].split_at_checked(name.len())?;
+        let value = rest
+            .strip_prefix(b":")
+            .filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))?;
+        Some(value[..memchr::memchr(b'\n', value)?].trim_ascii())
+    })
 }
 
 /// Some load balancers add the port.

@@ -74,7 +74,7 @@ impl DataDir {
 /// Written aside and renamed, so that a crash cannot leave half a key.
 fn write_key(path: &Path) -> std::io::Result<String> {
     let (key, aside) = (
-        format!("hw_{}\n", hex::encode(crate::random::<20>())),
+        crate::registry::Secret::generate() + "\n",
         path.with_extension("new"),
     );
     let mut file = File::options()

@@ -1,16 +1,18 @@
 //! Rate limits for keys and client addresses. Each request is decided in memory; Redis adds up
 //! the nodes' counts in the background.
 
-use std::hash::Hash;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use hopwire_core::LinkId;
 use hopwire_core::code::Secret;
-use hopwire_core::limit::Limiter;
+use hopwire_core::limit::{Limiter, Rate};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use crate::client::subscriber;
 use crate::node::Base;
 use crate::problem::Problem;
-use crate::redis::Redis;
+use crate::registry::Caller;
 
 /// For this long a client may get ahead of its limit on other nodes. It then waits that off.
 const SHARE_EVERY: Duration = Duration::from_millis(100);
@@ -25,73 +27,115 @@ const ADD_DEBTS: &str = "
     end
     return debts";
 
+/// A visitor's tries at one link's password, and everyone's together.
+const GUESSES: Rate = Rate {
+    requests: 10,
+    period: Duration::from_secs(300),
+};
+const GUESSES_A_LINK: Rate = Rate {
+    requests: 600,
+    period: Duration::from_secs(60),
+};
+
+/// Each has a limiter of its own, so that a flood of one kind cannot crowd out another.
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Key,
+    Address,
+    Anonymous,
+    Guesser,
+    Guessed,
+}
+
+const KINDS: [Kind; 5] = [
+    Kind::Key,
+    Kind::Address,
+    Kind::Anonymous,
+    Kind::Guesser,
+    Kind::Guessed,
+];
+
 pub struct Limits {
-    keys: Option<Limiter<u32>>,
-    addresses: Option<Limiter<IpAddr>>,
+    base: &'static Base,
+    limiters: [Limiter<u128>; KINDS.len()],
     started: Instant,
 }
 
 impl Limits {
     pub fn start(base: &'static Base) -> &'static Self {
         let limits = crate::forever(Self {
-            keys: base.settings().key_rate_limit.map(Limiter::new),
-            addresses: base.settings().address_rate_limit.map(Limiter::new),
+            base,
+            limiters: Default::default(),
             started: Instant::now(),
         });
-        if limits.keys.is_some() || limits.addresses.is_some() {
-            base.tasks
-                .every("rate limiter", SHARE_EVERY, move || async move {
-                    let (redis, secret) = (base.redis.as_ref(), &base.store.secret);
-                    let of_key = |key: &u32| format!("key:{key}");
-                    let of_address =
-                        |address: &IpAddr| format!("address:{:x}", hide(address, secret));
-                    limits.share(redis, limits.keys.as_ref(), of_key).await;
-                    limits
-                        .share(redis, limits.addresses.as_ref(), of_address)
-                        .await;
-                });
-        }
+        base.tasks
+            .every("rate limiter", SHARE_EVERY, move || async move {
+                for kind in KINDS {
+                    limits.share(kind).await;
+                }
+            });
         limits
     }
 
-    pub fn admit_key(&self, key: u32) -> Result<(), Problem> {
-        let Some(limiter) = &self.keys else {
-            return Ok(());
-        };
-        limiter
-            .admit(key, self.started.elapsed())
-            .map_err(|wait| Problem::too_many_requests("key", wait))
+    pub fn admit_key(&self, caller: &Caller) -> Result<(), Problem> {
+        let rate = caller.rate.or(self.base.settings().key_rate_limit);
+        rate.map_or(Ok(()), |rate| {
+            self.admit(Kind::Key, caller.key.into(), rate)
+        })
     }
 
     #[inline]
     pub fn admit_address(&self, address: impl FnOnce() -> IpAddr) -> Result<(), Problem> {
-        let Some(limiter) = &self.addresses else {
-            return Ok(());
-        };
-        // One IPv6 subscriber has a whole /64.
-        let subject = match address() {
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-            address => address,
-        };
-        limiter
-            .admit(subject, self.started.elapsed())
-            .map_err(|wait| Problem::too_many_requests("address", wait))
+        let rate = self.base.settings().address_rate_limit;
+        rate.map_or(Ok(()), |rate| {
+            self.admit(Kind::Address, subscriber(address()), rate)
+        })
     }
 
-    async fn share<S: Hash + Eq + Clone>(
-        &self,
-        redis: Option<&Redis>,
-        limiter: Option<&Limiter<S>>,
-        name_of: impl Fn(&S) -> String,
-    ) {
-        let Some(limiter) = limiter else { return };
+    pub fn admit_anonymous(&self, address: IpAddr) -> Result<(), Problem> {
+        self.admit(
+            Kind::Anonymous,
+            subscriber(address),
+            self.base.settings().anonymous_rate_limit,
+        )
+    }
+
+    /// A try at a link's password.
+    pub fn admit_guess(&self, link: LinkId, address: IpAddr) -> Result<(), Problem> {
+        self.admit(
+            Kind::Guesser,
+            xxh3_128_with_seed(&subscriber(address).to_le_bytes(), link.0),
+            GUESSES,
+        )?;
+        self.admit(Kind::Guessed, link.0.into(), GUESSES_A_LINK)
+    }
+
+    fn admit(&self, kind: Kind, subject: u128, rate: Rate) -> Result<(), Problem> {
+        let name = match kind {
+            Kind::Key => "key",
+            Kind::Guessed => "link",
+            Kind::Address | Kind::Anonymous | Kind::Guesser => "address",
+        };
+        self.limiters[kind as usize]
+            .admit(subject, rate, self.started.elapsed())
+            .map_err(|wait| Problem::too_many_requests(name, wait))
+    }
+
+    async fn share(&self, kind: Kind) {
+        let limiter = &self.limiters[kind as usize];
         let spent = limiter.settle(self.started.elapsed());
-        let Some(redis) = redis else { return };
+        let Some(redis) = &self.base.redis else {
+            return;
+        };
         for chunk in spent.chunks(1_000) {
             let mut script = redis::pipe();
             script.cmd("EVAL").arg(ADD_DEBTS).arg(chunk.len());
             for (subject, _) in chunk {
-                script.arg(format!("{}:limit:{}", redis.prefix, name_of(subject)));
+                script.arg(format!(
+                    "{}:limit:{kind:?}:{:x}",
+                    redis.prefix,
+                    hide(*subject, &self.base.store.secret)
+                ));
             }
             for (_, time) in chunk {
                 script.arg(time.as_micros() as u64);
@@ -107,11 +151,7 @@ impl Limits {
 }
 
 /// Redis may write its keys to disk, where no address may be.
-fn hide(address: &IpAddr, secret: &Secret) -> u64 {
-    let bits = match address {
-        IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
-        IpAddr::V6(address) => address.to_bits(),
-    };
+fn hide(bits: u128, secret: &Secret) -> u64 {
     // Whoever picks the address must not be able to pick another purpose's secret.
     let mask = secret.derive(b"limited address ");
     secret.derive(&(bits ^ u128::from(mask)).to_be_bytes())

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use hopwire_core::link::TargetPolicy;
+use hopwire_core::Domain;
 use hopwire_core::memory::{KeyHasher, Memory};
 use url::Url;
 
-use crate::api::{Keys, Urls};
 use crate::clicks::Clicks;
 use crate::config::{Config, Settings};
 use crate::feed::{self, Feed};
 use crate::limits::Limits;
 use crate::metrics::Traffic;
 use crate::pool::Pools;
-use crate::redirect::{self, Loader, RedisLinks};
+use crate::problem::Problem;
+use crate::redirect::{self, Allowance, Loader, RedisLinks};
 use crate::redis::Redis;
+use crate::registry::Registry;
 use crate::store::Store;
 use crate::tasks::Tasks;
 use crate::write::{Reuse, Writer};
@@ -28,6 +29,7 @@ pub struct Base {
     pub is_shared: bool,
     pub redis: Option<Redis>,
     pub memory: Memory,
+    pub registry: Registry,
     pub tasks: Tasks,
 }
 
@@ -39,12 +41,10 @@ impl Base {
 
 pub struct Node {
     base: &'static Base,
-    pub urls: &'static Urls,
-    pub targets: TargetPolicy,
-    pub keys: Keys,
     pub limits: &'static Limits,
     pub feed: &'static Feed,
     pub loader: &'static Loader,
+    pub allowance: Allowance,
     pub pools: &'static Pools,
     pub reuse: &'static Reuse,
     pub writer: &'static Writer,
@@ -89,7 +89,9 @@ impl Node {
             let (floor, edits) = store.recent_edits().await?;
             memory.recall_edits(floor, &edits);
         }
+        let registry = Registry::load(&store, settings, base_url, &admin_key).await?;
         let base = forever(Base {
+            registry,
             is_shared: store.is_shared(),
             redis: redis.transpose()?,
             config,
@@ -99,7 +101,6 @@ impl Node {
         });
 
         let settings = base.settings();
-        let urls = forever(Urls::new(&base_url));
         let reuse = Reuse::start(base).await?;
         let feed = Feed::start(base, reuse, state);
         let redis_links = RedisLinks::start(base);
@@ -109,26 +110,38 @@ impl Node {
         feed::janitor::start(base, feed);
         Ok(forever(Self {
             base,
-            urls,
-            targets: TargetPolicy {
-                max_bytes: settings.max_url_size,
-                schemes: settings.allowed_schemes.clone(),
-                base_url,
-            },
-            keys: Keys::new(admin_key),
             limits: Limits::start(base),
             feed,
             loader: Loader::start(base, redis_links),
+            allowance: Allowance::start(base),
             pools,
             reuse,
             clicks,
-            writer: Writer::start(base, feed, reuse, redis_links, urls),
+            writer: Writer::start(base, feed, reuse, redis_links),
             traffic: (0..settings.worker_count())
                 .map(|_| Traffic::default())
                 .collect(),
             #[cfg(feature = "kafka")]
             flusher: crate::kafka::Flusher::start(base, feed)?,
         }))
+    }
+
+    /// Takes in what other nodes have committed, if there are any.
+    pub async fn catch_up(&self) -> Result<(), Problem> {
+        if self.is_shared {
+            self.feed.catch_up().await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The domain that a `domain` field names, even if another node has only just added it.
+    pub async fn domain_named(&self, name: Option<&str>) -> Result<Domain, Problem> {
+        let find = || self.registry.now().domains.named(name);
+        match find() {
+            Err(_) => self.catch_up().await.and_then(|()| find()),
+            found => found,
+        }
     }
 
     /// Each service that this node uses, and whether it is up.

@@ -7,6 +7,7 @@ use quick_cache::unsync::Cache;
 
 use super::click::{AGENT_SEPARATOR, UNKNOWN};
 use super::patterns::Patterns;
+use crate::link::Device;
 
 static BOTS: LazyLock<Patterns> = LazyLock::new(|| Patterns::new(include_str!("lists/bots.tsv")));
 static BROWSERS: LazyLock<Patterns> =
@@ -23,9 +24,9 @@ const MOST_SAVED_EFFORT: u64 = 5 * EFFORT_A_SECOND;
 const ORDINARY_AGENT_BYTES: usize = 150;
 
 /// Words that tell the kind of device. The first that occurs decides.
-const DEVICES: [(&str, &[&str]); 5] = [
+const DEVICES: [(Device, &[&str]); 5] = [
     (
-        "tv",
+        Device::Tv,
         &[
             "SmartTV",
             "SMART-TV",
@@ -36,11 +37,11 @@ const DEVICES: [(&str, &[&str]); 5] = [
             "Roku",
         ],
     ),
-    ("tablet", &["iPad", "Tablet;"]),
-    ("mobile", &["Mobi", "iPhone"]),
+    (Device::Tablet, &["iPad", "Tablet;"]),
+    (Device::Mobile, &["Mobi", "iPhone"]),
     // Browsers on Android phones say `Mobile`, and those on tablets do not.
-    ("tablet", &["Android"]),
-    ("desktop", &["Windows NT", "Macintosh", "X11"]),
+    (Device::Tablet, &["Android"]),
+    (Device::Desktop, &["Windows NT", "Macintosh", "X11"]),
 ];
 
 /// Whether this is a crawler, a link preview or a script. The first call loads the list.
@@ -98,8 +99,8 @@ impl Agents {
     }
 }
 
-fn person(browser: &str, system: &str, user_agent: &[u8]) -> Agent {
-    static FINDERS: LazyLock<Vec<(&str, memmem::Finder<'_>)>> = LazyLock::new(|| {
+pub fn device_of(user_agent: &[u8]) -> Option<Device> {
+    static FINDERS: LazyLock<Vec<(Device, memmem::Finder<'_>)>> = LazyLock::new(|| {
         let finders = |(device, words): (_, &'static [&str])| {
             words
                 .iter()
@@ -110,7 +111,17 @@ fn person(browser: &str, system: &str, user_agent: &[u8]) -> Agent {
     let found = FINDERS
         .iter()
         .find(|(_, word)| word.find(user_agent).is_some());
-    let device = found.map_or(UNKNOWN, |(device, _)| device);
+    found.map(|&(device, _)| device)
+}
+
+fn person(browser: &str, system: &str, user_agent: &[u8]) -> Agent {
+    let device = match device_of(user_agent) {
+        Some(Device::Desktop) => "desktop",
+        Some(Device::Mobile) => "mobile",
+        Some(Device::Tablet) => "tablet",
+        Some(Device::Tv) => "tv",
+        None => UNKNOWN,
+    };
     Agent::Person(format!("{browser}{AGENT_SEPARATOR}{system}{AGENT_SEPARATOR}{device}").into())
 }
 

@@ -27,7 +27,7 @@ mod tests;
 mod tree;
 mod window;
 
-pub use agents::is_bot;
+pub use agents::{device_of, is_bot};
 pub use batch::{Batch, BatchId};
 pub use buffer::{Buffer, Visit};
 pub use classify::{Classifier, Country};

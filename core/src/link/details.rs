@@ -3,6 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Rule, Target};
+use crate::steering::{Steering, USUAL_STATUS};
+
+/// The largest whole number that every JSON reader keeps exact.
+const MAX_CLICKS: u64 = (1 << 53) - 1;
 const MAX_TITLE_CHARS: usize = 1_024;
 const MAX_TAGS: usize = 50;
 const MAX_TAG_CHARS: usize = 100;
@@ -21,6 +26,20 @@ pub struct Details {
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_clicks: Option<u64>,
+    /// Argon2, as a PHC string.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password_hash: Option<String>,
+    /// None for the usual one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect_status: Option<u16>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forward_query: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forward_path: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule>,
     /// How often the code has been deleted and taken anew. Each time, its clicks start from none.
     #[serde(skip_serializing_if = "is_zero")]
     pub generation: u16,
@@ -42,6 +61,15 @@ pub enum DetailsError {
     Control(&'static str),
     #[error("expires_at: must be later than starts_at")]
     ExpiresFirst,
+    #[error("max_clicks: must be from 1 to {MAX_CLICKS}")]
+    MaxClicks,
+    #[error("redirect_status: must be 301, 302, 307 or 308")]
+    Status,
+    #[error(
+        "rules: together with `url` they take more than {} bytes",
+        Target::MOST_BYTES
+    )]
+    TooLarge,
 }
 
 impl Details {
@@ -50,7 +78,29 @@ impl Details {
     }
 
     /// Checks the limits, and trims tags and drops repeated ones.
-    pub fn checked(mut self) -> Result<Self, DetailsError> {
+    pub fn checked(mut self, target: &Target) -> Result<Self, DetailsError> {
+        if self.is_empty() {
+            return Ok(self);
+        }
+        self.redirect_status
+            .take_if(|status| *status == USUAL_STATUS);
+        if self
+            .redirect_status
+            .is_some_and(|status| ![301, 307, 308].contains(&status))
+        {
+            return Err(DetailsError::Status);
+        }
+        if self
+            .max_clicks
+            .is_some_and(|limit| !(1..=MAX_CLICKS).contains(&limit))
+        {
+            return Err(DetailsError::MaxClicks);
+        }
+        if !self.rules.is_empty()
+            && Steering::encode(&self).len() + target.as_str().len() > Target::MOST_BYTES
+        {
+            return Err(DetailsError::TooLarge);
+        }
         self.title.take_if(|title| title.is_empty());
         if let Some(title) = &self.title {
             check_text("title", title, MAX_TITLE_CHARS, DetailsError::TitleLength)?;

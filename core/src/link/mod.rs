@@ -1,13 +1,17 @@
 //! A link, and the names by which it is found.
 
 mod details;
+mod rules;
 mod target;
+mod time;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use details::{Details, DetailsError};
+pub use rules::{Device, MOST_RULES, Rule, RuleError, System, Variant};
 pub use target::{Target, TargetError, TargetPolicy};
+pub use time::Time;
 
 use crate::clicks::Subject;
 use crate::code::Code;
@@ -20,6 +24,10 @@ pub struct Domain(pub u16);
 impl Domain {
     /// The host of the base URL.
     pub const DEFAULT: Self = Self(0);
+
+    pub fn numbered(number: u64) -> Option<Self> {
+        (number < 1 << 15).then_some(Self(number as u16))
+    }
 }
 
 /// Whom a link belongs to. Reuse and idempotency keys never cross owners.
@@ -45,6 +53,10 @@ impl LinkId {
         Self(u64::from(domain.0) << Self::NUMBER_BITS | number)
     }
 
+    pub fn all_of(domain: Domain) -> std::ops::RangeInclusive<Self> {
+        Self::new(domain, 0)..=Self::new(domain, (1 << Self::NUMBER_BITS) - 1)
+    }
+
     pub fn domain(self) -> Domain {
         Domain((self.0 >> Self::NUMBER_BITS) as u16)
     }
@@ -68,6 +80,8 @@ pub struct Link {
     pub code: Code,
     pub target: Target,
     pub owner: Owner,
+    /// The number of the key that made it.
+    pub creator: u32,
     pub created_at: Timestamp,
     /// Counts the changes since the row was made. A change commits only on top of the one before.
     pub revision: u32,
@@ -102,6 +116,7 @@ impl Link {
             code: Code::trusted(code),
             target: Target::trusted(target),
             owner: Owner::ADMIN,
+            creator: 0,
             created_at: Timestamp::UNIX_EPOCH,
             revision: 0,
             is_alias: false,

@@ -38,7 +38,12 @@ impl Target {
     /// The highest limit that an operator can set: a link must fit one page of the cache.
     pub const MOST_BYTES: usize = 60 * 1024;
 
-    pub fn parse(text: &str, policy: &TargetPolicy) -> Result<Self, TargetError> {
+    /// `is_ours` knows the shortener's other hosts, which have the same ports as the base URL.
+    pub fn parse(
+        text: &str,
+        policy: &TargetPolicy,
+        is_ours: impl Fn(&str) -> bool,
+    ) -> Result<Self, TargetError> {
         let text = text.trim();
         if text.len() > policy.max_bytes {
             return Err(TargetError::TooLong(policy.max_bytes));
@@ -53,7 +58,9 @@ impl Target {
             parse_bare(text)?
         };
         match url.scheme() {
-            "http" | "https" if is_same_site(&url, &policy.base_url) => Err(TargetError::Loop),
+            "http" | "https" if is_own_site(&url, &policy.base_url, &is_ours) => {
+                Err(TargetError::Loop)
+            }
             "http" | "https" => Ok(()),
             scheme if Self::is_unsafe_scheme(scheme) => {
                 Err(TargetError::UnsafeScheme(scheme.into()))
@@ -121,7 +128,7 @@ fn parse_bare(text: &str) -> Result<Url, TargetError> {
 }
 
 /// Ports 80 and 443 count as one, because the first usually redirects to the second.
-fn is_same_site(a: &Url, b: &Url) -> bool {
+fn is_own_site(url: &Url, base_url: &Url, is_ours: impl Fn(&str) -> bool) -> bool {
     fn site(url: &Url) -> (&str, Option<u16>) {
         let host = match url.host_str().unwrap_or_default().trim_end_matches('.') {
             "127.0.0.1" | "[::1]" => "localhost",
@@ -129,7 +136,8 @@ fn is_same_site(a: &Url, b: &Url) -> bool {
         };
         (host, url.port().filter(|port| ![80, 443].contains(port)))
     }
-    site(a) == site(b)
+    let ((host, port), (own_host, own_port)) = (site(url), site(base_url));
+    port == own_port && (host == own_host || is_ours(host))
 }
 
 #[cfg(test)]
@@ -144,7 +152,7 @@ mod tests {
             schemes: vec!["myapp".into()],
             base_url: "https://s.example".parse().unwrap(),
         };
-        Target::parse(text, &policy).map(|target| target.0)
+        Target::parse(text, &policy, |host| host == "t.example").map(|target| target.0)
     }
 
     #[test]
@@ -179,6 +187,7 @@ mod tests {
         for text in [
             "http://s.example/a",
             "s.example./a",
+            "T.example/a",
             "https://u@S.example:443",
             "http:s.example",
         ] {

@@ -254,7 +254,6 @@ mod tests {
 
     use super::*;
     use crate::link::{Domain, Link, Target};
-    use crate::memory::Outcome;
 
     const HASHER: KeyHasher = KeyHasher(9);
 
@@ -270,10 +269,7 @@ mod tests {
 
     fn target(cache: &Cache, code: &str) -> Option<String> {
         cache.get(HASHER.of(Domain::DEFAULT, code), |record| {
-            match record.outcome(|| unreachable!("a plain link needs no clock")) {
-                Outcome::Redirect(target) => String::from_utf8(target.to_vec()).unwrap(),
-                other => panic!("{other:?}"),
-            }
+            String::from_utf8(record.target().into()).unwrap()
         })
     }
 

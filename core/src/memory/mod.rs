@@ -138,7 +138,6 @@ impl Memory {
 
     /// Takes in a committed batch. Batches may come twice, and in any order.
     pub fn apply(&self, version: Version, changes: &[Change]) {
-        self.newest.fetch_max(version.0, SeqCst);
         for change in changes {
             match change {
                 Change::Created { key, .. } => {
@@ -151,8 +150,11 @@ impl Memory {
                     self.edits.record(key.hash, version);
                     self.cache.remove(key);
                 }
+                Change::Table(_) => {}
             }
         }
+        // Last, or `recall` could give an old record the new stamp.
+        self.newest.fetch_max(version.0, SeqCst);
     }
 
     /// Drops everything, because changes were missed. Those after `head` will be heard of.

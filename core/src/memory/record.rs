@@ -1,13 +1,15 @@
 //! The few bytes of a link that a redirect needs, as the cache and Redis hold them.
 //!
 //! ```text
-//! flags u8 | code length u16 | target length u16 | id u64 | code | target | start, end i64? | generation u16?
+//! flags u8 | code length u16 | target length u16 | id u64 | code | target | start, end i64?
+//!     | steering length u16, steering? | generation u16?
 //! ```
 
 use jiff::Timestamp;
 
 use crate::clicks::Subject;
 use crate::link::{Link, LinkId};
+use crate::steering::Steering;
 
 const HEADER_BYTES: usize = 13;
 const PERIOD_BYTES: usize = 16;
@@ -17,13 +19,14 @@ const ALIAS: u8 = 1;
 const GONE: u8 = 2;
 const HAS_PERIOD: u8 = 4;
 const HAS_GENERATION: u8 = 8;
+const HAS_STEERING: u8 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record<'a>(&'a [u8]);
 
 #[derive(Debug, PartialEq)]
-pub enum Outcome<'a> {
-    Redirect(&'a [u8]),
+pub enum Outcome {
+    Live,
     NotStarted,
     /// Deleted, disabled or expired.
     Gone,
@@ -37,6 +40,7 @@ impl<'a> Record<'a> {
         let has_period = details.starts_at.is_some() || details.expires_at.is_some();
         let code = link.code.as_str();
         let target = if is_gone { "" } else { link.target.as_str() };
+        let steering = Steering::encode(details);
         let flag = |is_set, bit| if is_set { bit } else { 0 };
 
         let start = out.len();
@@ -44,7 +48,8 @@ impl<'a> Record<'a> {
             flag(link.is_alias, ALIAS)
                 | flag(is_gone, GONE)
                 | flag(has_period, HAS_PERIOD)
-                | flag(details.generation != 0, HAS_GENERATION),
+                | flag(details.generation != 0, HAS_GENERATION)
+                | flag(!steering.is_empty(), HAS_STEERING),
         );
         out.extend((code.len() as u16).to_le_bytes());
         out.extend((target.len() as u16).to_le_bytes());
@@ -65,6 +70,10 @@ impl<'a> Record<'a> {
                     .to_le_bytes(),
             );
         }
+        if !steering.is_empty() {
+            out.extend((steering.len() as u16).to_le_bytes());
+            out.extend(steering);
+        }
         if details.generation != 0 {
             out.extend(details.generation.to_le_bytes());
         }
@@ -75,15 +84,12 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let header = Self(bytes.get(..HEADER_BYTES)?);
-        let period = if header.has(HAS_PERIOD) {
-            PERIOD_BYTES
-        } else {
-            0
-        };
+        let mut end = header.period_end();
+        if header.has(HAS_STEERING) {
+            end += 2 + usize::from(u16::from_le_bytes(*bytes.get(end..)?.first_chunk()?));
+        }
         let generation = usize::from(header.has(HAS_GENERATION)) * GENERATION_BYTES;
-        bytes
-            .get(..header.target_end() + period + generation)
-            .map(Self)
+        bytes.get(..end + generation).map(Self)
     }
 
     pub fn as_bytes(self) -> &'a [u8] {
@@ -119,7 +125,7 @@ impl<'a> Record<'a> {
 
     /// Reads the clock only for a link that has a start or an end.
     #[inline]
-    pub fn outcome(self, now: impl FnOnce() -> Timestamp) -> Outcome<'a> {
+    pub fn outcome(self, now: impl FnOnce() -> Timestamp) -> Outcome {
         if self.has(GONE) {
             return Outcome::Gone;
         }
@@ -131,7 +137,33 @@ impl<'a> Record<'a> {
                 return Outcome::Gone;
             }
         }
-        Outcome::Redirect(&self.0[self.code_end()..self.target_end()])
+        Outcome::Live
+    }
+
+    #[inline]
+    pub fn target(self) -> &'a [u8] {
+        &self.0[self.code_end()..self.target_end()]
+    }
+
+    #[inline]
+    pub fn steering(self) -> Steering<'a> {
+        self.checked_steering()
+            .expect("a record from outside is checked before it is kept")
+    }
+
+    /// None if the bytes are damaged, or from a newer version.
+    #[inline]
+    pub fn checked_steering(self) -> Option<Steering<'a>> {
+        Steering::decode(if self.has(HAS_STEERING) {
+            &self.0[self.period_end() + 2..]
+        } else {
+            &[]
+        })
+    }
+
+    #[inline]
+    fn period_end(self) -> usize {
+        self.target_end() + usize::from(self.has(HAS_PERIOD)) * PERIOD_BYTES
     }
 
     #[inline]

@@ -12,8 +12,10 @@ use crate::link::{Domain, LinkKey};
 
 pub struct Visit<'a> {
     pub domain: Domain,
-    /// From [`decode_path`].
-    pub code: &'a str,
+    /// The whole path, from [`decode_path`].
+    pub code: Option<&'a str>,
+    /// Likewise the part before a slash, if there is one.
+    pub first_segment: Option<&'a str>,
     /// What has been loaded for this visit, which a small cache may already have dropped.
     pub loaded: &'a [Loaded],
 }
@@ -23,6 +25,8 @@ pub enum Resolution {
     /// A live link has exactly this code. No write that this node has yet to hear of can create
     /// a better match, which cannot be said of the other answers.
     Exact(Subject),
+    /// A live link has exactly the first segment, and forwards the rest of the path.
+    Forwarding(Subject),
     /// A live link has the code once it is tidied.
     Tidied(Subject),
     Gone,
@@ -51,21 +55,22 @@ pub fn decode_path<'a>(path: &'a str, scratch: &'a mut Vec<u8>) -> Option<&'a st
 }
 
 impl Memory {
-    /// Tries the exact code, then without trailing punctuation, then lower-cased for aliases.
-    /// Calls `redirect` with the target if, and only if, the answer is a redirect.
+    /// Tries the exact code, then the first segment for links that forward a path, then the code
+    /// without trailing punctuation, then lower-cased for aliases. Calls `live` with the record if,
+    /// and only if, it finds a live link.
     #[inline]
     pub fn resolve(
         &self,
         visit: &Visit<'_>,
         now: impl Fn() -> Timestamp,
-        mut redirect: impl FnMut(&[u8]),
+        mut live: impl FnMut(Record<'_>),
     ) -> Resolution {
         let mut try_spelling =
-            |code: &str, aliases_only: bool, found: fn(Subject) -> Resolution| {
+            |code: &str, applies: fn(Record<'_>) -> bool, found: fn(Subject) -> Resolution| {
                 self.find(visit, code, &now, |record| {
-                    (record.is_alias() || !aliases_only).then(|| match record.outcome(&now) {
-                        Outcome::Redirect(target) => {
-                            redirect(target);
+                    applies(record).then(|| match record.outcome(&now) {
+                        Outcome::Live => {
+                            live(record);
                             found(record.subject())
                         }
                         Outcome::NotStarted => Resolution::NotFound,
@@ -73,22 +78,27 @@ impl Memory {
                     })
                 })
             };
-        if let Some(resolution) = try_spelling(visit.code, false, Resolution::Exact) {
-            return resolution;
-        }
-        if let Some(resolution) = without_punctuation(visit.code)
-            .find_map(|code| try_spelling(code, false, Resolution::Tidied))
-        {
-            return resolution;
-        }
-        let lower = CompactString::from_str_to_lowercase(visit.code);
-        if lower == visit.code {
-            return Resolution::NotFound;
-        }
-        std::iter::once(lower.as_str())
-            .chain(without_punctuation(&lower))
-            .find_map(|code| try_spelling(code, true, Resolution::Tidied))
-            .unwrap_or(Resolution::NotFound)
+        let exact = visit
+            .code
+            .and_then(|code| try_spelling(code, |_| true, Resolution::Exact));
+        let forwards = |record: Record<'_>| record.steering().forward_path;
+        let found =
+            exact.or_else(|| try_spelling(visit.first_segment?, forwards, Resolution::Forwarding));
+        let tidied = || {
+            let code = visit.code?;
+            without_punctuation(code)
+                .find_map(|code| try_spelling(code, |_| true, Resolution::Tidied))
+                .or_else(|| {
+                    let lower = Some(CompactString::from_str_to_lowercase(code))
+                        .filter(|lower| lower != code)?;
+                    let mut spellings =
+                        std::iter::once(lower.as_str()).chain(without_punctuation(&lower));
+                    spellings.find_map(|code| {
+                        try_spelling(code, |record| record.is_alias(), Resolution::Tidied)
+                    })
+                })
+        };
+        found.or_else(tidied).unwrap_or(Resolution::NotFound)
     }
 
     /// None if no link has this spelling, or `answer` passes it over.
@@ -102,7 +112,7 @@ impl Memory {
     ) -> Option<Resolution> {
         let (probe, is_exact) = (
             self.hasher.of(visit.domain, code),
-            std::ptr::eq(code, visit.code),
+            visit.code.is_some_and(|asked| std::ptr::eq(code, asked)),
         );
         // What was asked for is usually cached, and another spelling of it usually does not exist.
         if !is_exact && !self.filter.may_contain(probe.hash) {

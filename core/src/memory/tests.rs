@@ -36,18 +36,14 @@ fn alias(number: u64, code: &str) -> Link {
 }
 
 fn visit(memory: &Memory, path: &str, loaded: &[Loaded], now: Timestamp) -> Resolution {
-    match decode_path(path, &mut Vec::new()) {
-        Some(code) => memory.resolve(
-            &Visit {
-                domain: Domain::DEFAULT,
-                code,
-                loaded,
-            },
-            || now,
-            |_| (),
-        ),
-        None => Resolution::NotFound,
-    }
+    let mut scratch = Vec::new();
+    let visit = Visit {
+        domain: Domain::DEFAULT,
+        code: decode_path(path, &mut scratch),
+        first_segment: None,
+        loaded,
+    };
+    memory.resolve(&visit, || now, |_| ())
 }
 
 #[test]

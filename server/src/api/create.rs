@@ -1,103 +1,39 @@
 //! Making links, one or a batch at a time.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use hopwire_core::link::Details;
-use hopwire_core::{Code, Target};
 use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::extract::{Query, Time};
-use super::{Answer, Caller, LinkView, State};
+use super::extract::Query;
+use super::fields::NewLink;
+use super::{Answer, LinkView, State};
 use crate::http::Reply;
 use crate::json::{self, Bounded};
 use crate::node::Node;
 use crate::pool::Slot;
 use crate::problem::Problem;
+use crate::registry::Caller;
 use crate::store::ReceiptKey;
-use crate::write::{self, Draft, Idempotency, Outcome};
+use crate::write::{self, Idempotency, Outcome};
 
 pub const PATH: &str = "/api/v1/links";
 pub const MOST_LINKS: usize = 10_000;
 const MOST_KEY_BYTES: usize = 255;
 
-/// Far more than a link may have, so that the exact limit can be named without reading millions.
-pub type Tags = Bounded<String, 1_000>;
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewLink<'a> {
-    /// The target. Without a scheme, `https://` is assumed.
-    #[serde(borrow)]
-    #[schema(value_type = String, example = "https://example.com/pricing")]
-    url: Cow<'a, str>,
-    /// An alias: 1 to 128 letters, digits, emoji and `- _ . ~ +`. Without one, a code is generated.
-    code: Option<String>,
-    domain: Option<String>,
-    title: Option<String>,
-    #[schema(value_type = Option<Vec<String>>)]
-    tags: Option<Tags>,
-    /// Until then the link answers 404.
-    #[schema(value_type = Option<String>, format = DateTime)]
-    starts_at: Option<Time>,
-    /// From then on the link answers 410.
-    #[schema(value_type = Option<String>, format = DateTime)]
-    expires_at: Option<Time>,
-    /// A link that is not enabled answers 410.
-    enabled: Option<bool>,
-    /// The pool to draw the code from.
-    pool: Option<String>,
-    /// `false` makes a new link even if the same URL was shortened recently.
-    reuse: Option<bool>,
-}
-
-impl NewLink<'_> {
-    fn check(
-        self,
-        node: &Node,
-        caller: Caller,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Draft, Problem> {
-        let details = Details {
-            title: self.title,
-            tags: self.tags.map(|tags| tags.0).unwrap_or_default(),
-            starts_at: self.starts_at.map(|time| time.0),
-            expires_at: self.expires_at.map(|time| time.0),
-            disabled: self.enabled == Some(false),
-            ..Details::default()
-        };
-        Ok(Draft {
-            owner: caller.owner,
-            target: parse_target(node, &self.url)?,
-            alias: self
-                .code
-                .as_deref()
-                .map(Code::parse)
-                .transpose()
-                .map_err(|error| Problem::bad_field("code", error))?,
-            domain: node.urls.domain_named(self.domain.as_deref())?,
-            details: details.checked()?,
-            pool: node.pools.get(self.pool.as_deref())?,
-            may_reuse: self.reuse != Some(false),
-            idempotency,
-        })
-    }
-}
-
-pub fn parse_target(node: &Node, url: &str) -> Result<Target, Problem> {
-    Target::parse(url, &node.targets).map_err(|error| Problem::bad_field("url", error))
-}
+/// Each takes some 20 ms to hash.
+const MOST_PASSWORDS: usize = 100;
 
 /// An `Idempotency-Key`, with a hash of the body that it came with.
-struct RequestKey(Option<(Arc<str>, u64)>);
+#[derive(Default)]
+pub struct RequestKey(Option<(Arc<str>, u64)>);
 
 impl RequestKey {
-    fn new(header: Option<&[u8]>, body: &[u8]) -> Result<Self, Problem> {
+    pub fn new(header: Option<&[u8]>, body: &[u8]) -> Result<Self, Problem> {
         let Some(header) = header else {
             return Ok(Self(None));
         };
@@ -115,23 +51,17 @@ impl RequestKey {
         Ok(Self(Some((key.ok_or_else(fault)?.into(), xxh3_64(body)))))
     }
 
-    /// Checks the link at this place in the request.
-    fn draft(
-        &self,
-        node: &Node,
-        caller: Caller,
-        item: usize,
-        json: &[u8],
-    ) -> Result<Draft, Problem> {
-        let idempotency = self.0.clone().map(|(key, request)| Idempotency {
+    /// For the link at this place in the request.
+    fn of_item(&self, caller: Caller, item: usize) -> Option<Idempotency> {
+        let (key, request) = self.0.clone()?;
+        Some(Idempotency {
             key: ReceiptKey {
                 owner: caller.owner,
                 key,
             },
             item: item as u32,
             request,
-        });
-        json::parse_object::<NewLink<'_>>(json)?.check(node, caller, idempotency)
+        })
     }
 }
 
@@ -147,15 +77,57 @@ pub async fn one(
     key: Option<&[u8]>,
     body: &[u8],
 ) -> Answer {
-    let draft = RequestKey::new(key, body)?.draft(node, caller, 0, body)?;
+    let idempotency = RequestKey::new(key, body)?.of_item(caller, 0);
+    let draft = NewLink::parse(body)?
+        .check(node, caller, idempotency)
+        .await?;
     let written = write::create(node, slot, vec![draft]).await?.remove(0)?;
-    Ok(match written.is_new {
-        true => Reply::json(
-            StatusCode::CREATED,
-            &LinkView::new(&written.link, node.urls).with_clicks(Some(0)),
-        ),
-        false => Reply::ok(&LinkView::counted(&written.link, node).await),
-    })
+    let status = if written.is_new {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    };
+    Ok(Reply::json(
+        status,
+        &LinkView::written(node, std::iter::once(&written)).await[0],
+    ))
+}
+
+/// Makes the links that pass their checks, and gives each of the others its problem.
+pub async fn many(
+    node: &Node,
+    caller: Caller,
+    key: &RequestKey,
+    links: impl ExactSizeIterator<Item = Result<NewLink<'_>, Problem>>,
+) -> Result<Vec<Outcome>, Problem> {
+    let (mut drafts, mut faults, mut passwords) = (Vec::with_capacity(links.len()), Vec::new(), 0);
+    for (item, link) in links.enumerate() {
+        let has_password = link
+            .as_ref()
+            .is_ok_and(|link| matches!(link.password, Some(Some(_))));
+        passwords += usize::from(has_password);
+        let draft = match link {
+            Ok(_) if has_password && passwords > MOST_PASSWORDS => Err(Problem::bad_field(
+                "password",
+                format_args!("a batch takes at most {MOST_PASSWORDS} links with one"),
+            )),
+            Ok(link) => link.check(node, caller, key.of_item(caller, item)).await,
+            Err(problem) => Err(problem),
+        };
+        faults.push(draft.map(|draft| drafts.push(draft)).err());
+    }
+    let outcomes = write::create(node, Slot::Background, drafts).await?;
+    let mut problems = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+    if let Some(misused_key) =
+        problems.find(|problem| problem.status() == StatusCode::UNPROCESSABLE_ENTITY)
+    {
+        return Err(misused_key.clone());
+    }
+    let mut outcomes = outcomes.into_iter();
+    Ok(faults
+        .into_iter()
+        .filter_map(|fault| fault.map(Err).or_else(|| outcomes.next()))
+        .collect())
 }
 
 /// Make a link
@@ -229,44 +201,21 @@ pub(super) async fn create_links(
 ) -> Answer {
     let key = RequestKey::new(idempotency_key(&headers), &body)?;
     let links = json::parse_object::<NewLinks<'_>>(&body)?.links.0;
-    let (mut drafts, mut faults) = (
-        Vec::with_capacity(links.len()),
-        Vec::with_capacity(links.len()),
-    );
-    for (item, link) in links.iter().enumerate() {
-        faults.push(
-            key.draft(&node, caller, item, link.get().as_bytes())
-                .map(|draft| drafts.push(draft))
-                .err(),
-        );
-    }
-    let outcomes = write::create(&node, Slot::Background, drafts).await?;
-    let is_key_misused = |outcome: &&Outcome| {
-        outcome
-            .as_ref()
-            .is_err_and(|problem| problem.status() == StatusCode::UNPROCESSABLE_ENTITY)
-    };
-    if let Some(Err(problem)) = outcomes.iter().find(is_key_misused) {
-        return Err(problem.clone());
-    }
-
-    let reused = outcomes.iter().flatten().filter(|written| !written.is_new);
-    let reused = Vec::from_iter(reused.map(|written| &*written.link));
-    let mut totals = node.clicks.reports.totals(reused).await.into_iter();
-    let mut outcomes = outcomes.iter();
-    let results = faults.into_iter().map(|fault| match fault {
-        Some(problem) => BatchResult::Problem(problem),
-        None => match outcomes.next().expect("each draft has an outcome") {
-            Ok(written) => {
-                let clicks = if written.is_new {
-                    Some(0)
-                } else {
-                    totals.next().flatten()
-                };
-                BatchResult::Link(LinkView::new(&written.link, node.urls).with_clicks(clicks))
-            }
-            Err(problem) => BatchResult::Problem(problem.clone()),
-        },
+    let outcomes = many(
+        &node,
+        caller,
+        &key,
+        links
+            .iter()
+            .map(|link| NewLink::parse(link.get().as_bytes())),
+    )
+    .await?;
+    let mut views = LinkView::written(&node, outcomes.iter().flatten())
+        .await
+        .into_iter();
+    let results = outcomes.iter().filter_map(|outcome| match outcome {
+        Ok(_) => views.next().map(BatchResult::Link),
+        Err(problem) => Some(BatchResult::Problem(problem.clone())),
     });
     Ok(Reply::ok(&BatchResults {
         results: results.collect(),

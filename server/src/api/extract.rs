@@ -3,14 +3,13 @@
 use axum::extract::{FromRequestParts, Path};
 use hopwire_core::{Code, LinkKey};
 use http::request::Parts;
-use jiff::Timestamp;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use utoipa::IntoParams;
 
-use super::Caller;
 use crate::node::Node;
 use crate::problem::Problem;
+use crate::registry::Caller;
 
 pub struct Query<T>(pub T);
 
@@ -60,8 +59,8 @@ impl<S: Send + Sync> FromRequestParts<S> for CodePath {
 }
 
 impl CodePath {
-    pub fn key(&self, node: &Node, domain: Option<&str>) -> Result<LinkKey, Problem> {
-        let domain = node.urls.domain_named(domain)?;
+    pub async fn key(&self, node: &Node, domain: Option<&str>) -> Result<LinkKey, Problem> {
+        let domain = node.domain_named(domain).await?;
         Ok(LinkKey {
             domain,
             code: Code::wanted(&self.code).ok_or_else(Problem::no_such_link)?,
@@ -69,20 +68,52 @@ impl CodePath {
     }
 }
 
-/// An RFC 3339 time, which must say its offset.
-#[derive(Clone, Copy)]
-pub struct Time(pub Timestamp);
+/// The one parameter in a route's path.
+pub struct Segment(pub String);
 
-impl<'de> Deserialize<'de> for Time {
-    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        const FIX: &str = "expected an RFC 3339 time with its offset, such as 2030-05-01T12:00:00Z";
-        /// RFC 3339 has no way to write an earlier time.
-        const YEAR_ZERO: Timestamp = Timestamp::constant(-62_167_219_200, 0);
-        let time = String::deserialize(field)
-            .ok()
-            .and_then(|text| text.parse().ok());
-        time.filter(|&time| time >= YEAR_ZERO)
-            .map(Self)
-            .ok_or_else(|| serde::de::Error::custom(FIX))
+impl<S: Send + Sync> FromRequestParts<S> for Segment {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let path = Path::from_request_parts(parts, state).await;
+        Ok(Self(
+            path.map_err(|_| Problem::not_found("there is nothing of that name"))?
+                .0,
+        ))
     }
+}
+
+/// An empty parameter counts as absent, as a form sends it.
+pub fn text_of<'a>(field: &str, value: &'a Option<String>) -> Result<Option<&'a str>, Problem> {
+    const MOST_BYTES: usize = 4_096;
+    match value.as_deref().map(str::trim) {
+        Some(text) if text.len() > MOST_BYTES || text.contains(char::is_control) => {
+            Err(Problem::bad_field(
+                field,
+                format_args!("must be at most {MOST_BYTES} bytes, with no control character"),
+            ))
+        }
+        text => Ok(text.filter(|text| !text.is_empty())),
+    }
+}
+
+/// A short text that names or explains something.
+pub fn check_label<'a>(field: &str, text: &'a str) -> Result<&'a str, Problem> {
+    let is_label =
+        |text: &&str| (1..=200).contains(&text.chars().count()) && !text.contains(char::is_control);
+    Some(text.trim()).filter(is_label).ok_or_else(|| {
+        Problem::bad_field(
+            field,
+            "must be 1 to 200 characters, with no control character",
+        )
+    })
+}
+
+pub fn check_host(field: &str, text: &str) -> Result<String, Problem> {
+    hopwire_core::hosts::parse(text).ok_or_else(|| {
+        Problem::bad_field(
+            field,
+            "expected a host with no scheme, port or path, such as go.example.com",
+        )
+    })
 }

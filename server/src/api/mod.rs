@@ -1,12 +1,18 @@
 //! The HTTP API. Handlers turn requests into operations and results into JSON; no rule lives here.
 
+mod access;
+pub mod blocked;
 pub mod create;
+pub mod domains;
 mod extract;
+pub mod fields;
 mod health;
-mod keys;
-mod links;
+pub mod keys;
+pub mod links;
+pub mod list;
 mod openapi;
 pub mod pool;
+pub mod qr;
 mod stats;
 mod view;
 
@@ -16,8 +22,8 @@ use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use keys::{Caller, Keys};
-pub use view::{LinkView, Urls};
+pub use access::{Access, Right, admit, admit_anonymous};
+pub use view::LinkView;
 
 use crate::http::Reply;
 use crate::node::Node;
@@ -26,44 +32,30 @@ use crate::problem::Problem;
 type State = axum::extract::State<&'static Node>;
 type Answer = Result<Reply, Problem>;
 
-/// Who may call a path that is not a short URL.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Access {
-    /// Anyone, and no rate limit applies: a load balancer must always get an answer.
-    Probe,
-    Open,
-    Keyed,
-}
-
-impl Access {
-    /// None for a short URL. Keys are checked by path, so a new route cannot be left open by mistake.
-    #[inline]
-    pub fn of(path: &str) -> Option<Self> {
-        match path {
-            "/healthz" | "/readyz" => Some(Self::Probe),
-            "/metrics" => Some(Self::Keyed),
-            openapi::PATH => Some(Self::Open),
-            _ => path.starts_with("/api/").then_some(Self::Keyed),
-        }
-    }
-}
-
-/// Checks a request's key, and counts the request against that key's limit.
-pub fn admit(node: &Node, key: Option<&[u8]>) -> Result<Caller, Problem> {
-    let caller = node.keys.check(key)?;
-    node.limits.admit_key(caller.key)?;
-    Ok(caller)
-}
-
 pub fn router(node: &'static Node) -> Router {
     let (router, document) = OpenApiRouter::with_openapi(openapi::outline())
-        .routes(routes!(create::create_link, links::list_links))
+        .routes(routes!(
+            create::create_link,
+            list::list_links,
+            list::edit_links,
+            list::delete_links
+        ))
         .routes(routes!(create::create_links))
         .routes(routes!(
             links::get_link,
             links::edit_link,
             links::delete_link
         ))
+        .routes(routes!(links::link_history))
+        .routes(routes!(qr::link_qr))
+        .routes(routes!(keys::list_keys, keys::create_key))
+        .routes(routes!(keys::revoke_key))
+        .routes(routes!(keys::rotate_key))
+        .routes(routes!(keys::who_am_i))
+        .routes(routes!(domains::list_domains, domains::create_domain))
+        .routes(routes!(domains::edit_domain, domains::remove_domain))
+        .routes(routes!(blocked::list_blocked_hosts, blocked::block_hosts))
+        .routes(routes!(blocked::unblock_host))
         .routes(routes!(stats::link_stats))
         .routes(routes!(stats::instance_stats))
         .routes(routes!(pool::pool_status))

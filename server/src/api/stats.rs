@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::{CodePath, Query};
-use super::links::{find_link, text_of};
+use super::extract::{CodePath, Query, text_of};
+use super::links::find_link;
 use super::{Answer, LinkView, State};
 use crate::clicks::Scope;
 use crate::http::Reply;
 use crate::node::Node;
 use crate::problem::Problem;
+use crate::registry::Caller;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -95,6 +96,7 @@ struct Share<'a> {
 )]
 pub(super) async fn link_stats(
     node: State,
+    caller: Caller,
     path: CodePath,
     Query(query): Query<StatsQuery>,
 ) -> Answer {
@@ -104,7 +106,12 @@ pub(super) async fn link_stats(
             "belongs to /api/v1/stats, not to one link",
         ));
     }
-    let link = find_link(&node, &path.key(&node, query.domain.as_deref())?).await?;
+    let link = find_link(
+        &node,
+        caller,
+        &path.key(&node, query.domain.as_deref()).await?,
+    )
+    .await?;
     answer(&node, Scope::Link(&link), &query).await
 }
 
@@ -195,9 +202,9 @@ impl<'a> Statistics<'a> {
             bots: point.counts.bots,
             links_made: made(point.links_made),
         });
-        let top = top
-            .iter()
-            .map(|(link, clicks)| LinkView::new(link, node.urls).with_clicks(Some(*clicks)));
+        let top = top.iter().map(|(link, clicks)| {
+            LinkView::new(link, &node.registry.now()).with_clicks(Some(*clicks))
+        });
         Self {
             from: report.from,
             to: report.to,

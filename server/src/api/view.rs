@@ -1,62 +1,25 @@
 //! A link as the API and Kafka show it.
 
-use hopwire_core::{Domain, Link};
+use std::sync::Arc;
+
+use hopwire_core::Link;
+use hopwire_core::link::Rule;
+use hopwire_core::steering::USUAL_STATUS;
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
-use url::Url;
 use utoipa::ToSchema;
 
 use crate::node::Node;
-use crate::problem::Problem;
+use crate::registry::Tables;
+use crate::write::Written;
 
-const ESCAPED_IN_CODES: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~')
-    .remove(b'+')
-    .remove(b'/');
-
-/// How short URLs are spelled.
-pub struct Urls {
-    /// With its final slash.
-    base: String,
-    host: String,
-}
-
-impl Urls {
-    pub fn new(base_url: &Url) -> Self {
-        Self {
-            base: base_url.to_string(),
-            host: base_url.host_str().unwrap_or_default().into(),
-        }
-    }
-
-    /// The domain that a request names; with no name, the default one.
-    pub fn domain_named(&self, name: Option<&str>) -> Result<Domain, Problem> {
-        match name {
-            Some(name) if !name.eq_ignore_ascii_case(&self.host) => Err(Problem::bad_field(
-                "domain",
-                format_args!("is not registered; leave it out to use {}", self.host),
-            )),
-            _ => Ok(Domain::DEFAULT),
-        }
-    }
-
-    fn short_url(&self, link: &Link) -> String {
-        let mut url = String::with_capacity(self.base.len() + link.code.as_str().len());
-        url.push_str(&self.base);
-        url.extend(utf8_percent_encode(link.code.as_str(), ESCAPED_IN_CODES));
-        url
-    }
-}
-
+/// Fields from `max_clicks` on are left out while they are not set.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Link)]
 pub struct LinkView<'a> {
     pub code: &'a str,
-    pub domain: &'a str,
+    #[schema(value_type = String)]
+    pub domain: Arc<str>,
     pub short_url: String,
     /// The target, as visitors get it in `Location`.
     pub url: &'a str,
@@ -69,26 +32,60 @@ pub struct LinkView<'a> {
     pub expires_at: Option<Timestamp>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    #[schema(value_type = String)]
+    pub owner: Arc<str>,
+    pub redirect_status: u16,
     /// By people, ever. Left out while the statistics cannot be read, and from Kafka's events.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub clicks: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_clicks: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clicks_left: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_password: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forward_query: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forward_path: bool,
+    #[serde(skip_serializing_if = "<[Rule]>::is_empty")]
+    pub rules: &'a [Rule],
+    /// It answers 410, because a host that it could lead to is blocked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub blocked: bool,
 }
 
 impl<'a> LinkView<'a> {
-    pub fn new(link: &'a Link, urls: &'a Urls) -> Self {
+    /// Without the figures that have to be read.
+    pub fn new(link: &'a Link, tables: &Tables) -> Self {
+        let details = &link.details;
+        let mut targets = details
+            .rules
+            .iter()
+            .flat_map(Rule::targets)
+            .chain([link.target.as_str()]);
         Self {
             code: link.code.as_str(),
-            domain: &urls.host,
-            short_url: urls.short_url(link),
+            domain: tables.domains.host_of(link.id.domain()),
+            short_url: tables.domains.short_url(link),
             url: link.target.as_str(),
-            title: link.details.title.as_deref(),
-            tags: &link.details.tags,
-            enabled: !link.details.disabled,
-            starts_at: link.details.starts_at,
-            expires_at: link.details.expires_at,
+            title: details.title.as_deref(),
+            tags: &details.tags,
+            enabled: !details.disabled,
+            starts_at: details.starts_at,
+            expires_at: details.expires_at,
             created_at: link.created_at,
+            owner: tables.keys.owner_name(link.owner),
+            redirect_status: details.redirect_status.unwrap_or(USUAL_STATUS),
             clicks: None,
+            max_clicks: details.max_clicks,
+            clicks_left: None,
+            has_password: details.password_hash.is_some(),
+            forward_query: details.forward_query,
+            forward_path: details.forward_path,
+            rules: &details.rules,
+            blocked: targets.any(|target| tables.blocked.covers(target.as_bytes())),
         }
     }
 
@@ -96,8 +93,68 @@ impl<'a> LinkView<'a> {
         Self { clicks, ..self }
     }
 
-    /// For a link that was there before this request.
-    pub async fn counted(link: &'a Link, node: &'a Node) -> Self {
-        Self::new(link, node.urls).with_clicks(node.clicks.reports.totals([link]).await[0])
+    /// With their clicks. A figure that cannot be read is left out, and the links still show.
+    pub async fn counted(node: &Node, links: Vec<&'a Link>) -> Vec<Self> {
+        let totals = node.clicks.reports.totals(links.iter().copied()).await;
+        let limited = Vec::from_iter(
+            links
+                .iter()
+                .filter(|link| link.details.max_clicks.is_some())
+                .map(|link| link.subject()),
+        );
+        let base = **node;
+        let spent = if limited.is_empty() {
+            None
+        } else {
+            node.tasks
+                .run(async move { Ok(base.store.spent_clicks(&limited).await?) })
+                .await
+                .ok()
+        };
+        let tables = node.registry.now();
+        let view = |(link, clicks): (&'a Link, _)| {
+            let spent = spent
+                .as_ref()
+                .map(|spent| spent.get(&link.subject()).copied().unwrap_or(0));
+            let clicks_left = link
+                .details
+                .max_clicks
+                .zip(spent)
+                .map(|(limit, spent)| limit.saturating_sub(spent));
+            Self {
+                clicks,
+                clicks_left,
+                ..Self::new(link, &tables)
+            }
+        };
+        links.into_iter().zip(totals).map(view).collect()
+    }
+
+    pub async fn one(node: &Node, link: &'a Link) -> Self {
+        Self::counted(node, vec![link]).await.remove(0)
+    }
+
+    /// The results of writes. Nothing is read for a link that is new.
+    pub async fn written(
+        node: &Node,
+        written: impl Iterator<Item = &'a Written> + Clone,
+    ) -> Vec<Self> {
+        let older = written
+            .clone()
+            .filter(|written| !written.is_new)
+            .map(|written| &*written.link);
+        let (mut older, tables) = (
+            Self::counted(node, older.collect()).await.into_iter(),
+            node.registry.now(),
+        );
+        let view = |Written { link, is_new }: &'a Written| match is_new {
+            true => Some(Self {
+                clicks: Some(0),
+                clicks_left: link.details.max_clicks,
+                ..Self::new(link, &tables)
+            }),
+            false => older.next(),
+        };
+        written.filter_map(view).collect()
     }
 }

@@ -34,6 +34,7 @@ pub struct Collector {
 impl Collector {
     pub fn start(
         base: &'static Base,
+        countries: Option<Countries>,
         spool: &'static Spool,
         counters: &'static Counters,
     ) -> anyhow::Result<Self> {
@@ -42,11 +43,7 @@ impl Collector {
         let spare = crate::forever(Mutex::new(Vec::new()));
         let work = Work {
             classifier: Classifier::new(&base.store.secret),
-            countries: settings
-                .country_file
-                .as_deref()
-                .map(Countries::open)
-                .transpose()?,
+            countries,
             // A stream of its own for each start, so that no number is ever used twice.
             batch: Batch {
                 id: BatchId {

@@ -7,8 +7,10 @@ use anyhow::Context;
 use hopwire_core::clicks::Country;
 use maxminddb::{Reader, path};
 
+/// Each thread takes a clone, and they share the file.
+#[derive(Clone)]
 pub struct Countries {
-    reader: Reader<Vec<u8>>,
+    reader: &'static Reader<Vec<u8>>,
     /// By the record's place in the file. Many networks share one, and decoding it is the slow part.
     known: ahash::AHashMap<usize, Option<Country>>,
 }
@@ -22,7 +24,7 @@ impl Countries {
             )
         })?;
         Ok(Self {
-            reader,
+            reader: crate::forever(reader),
             known: Default::default(),
         })
     }

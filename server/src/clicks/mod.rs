@@ -31,6 +31,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::Context;
 
 use collector::Collector;
+pub use countries::Countries;
 use folder::{Folder, FromSpool};
 pub use recorder::Recorder;
 pub use reports::{Reports, Scope};
@@ -64,6 +65,7 @@ pub struct Counters {
 
 pub struct Clicks {
     pub reports: Reports,
+    pub countries: Option<Countries>,
     pub counters: &'static Counters,
     spool: &'static Spool,
     collector: Collector,
@@ -78,7 +80,12 @@ impl Clicks {
         let path = settings.data_dir.join(SPOOL_FOLDER);
         let spool = Spool::open(&path, settings.click_spool_size as u64);
         let spool = forever(spool.with_context(|| format!("cannot open {}", path.display()))?);
-        let collector = Collector::start(base, spool, counters)?;
+        let countries = settings
+            .country_file
+            .as_deref()
+            .map(Countries::open)
+            .transpose()?;
+        let collector = Collector::start(base, countries.clone(), spool, counters)?;
 
         let folder = Folder::new(tables.clone(), Retention::of(settings), counters);
         let mut threads = Vec::new();
@@ -98,6 +105,7 @@ impl Clicks {
         let reports = Reports::new(tables, Retention::of(settings));
         Ok(forever(Self {
             reports,
+            countries,
             counters,
             spool,
             collector,

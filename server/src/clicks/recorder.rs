@@ -37,25 +37,25 @@ impl Recorder {
 
     /// For a GET that was redirected. `bytes` are what `head` was parsed from.
     #[inline]
-    pub fn record(&self, subject: Subject, head: &Head<'_>, bytes: &[u8], peer: IpAddr) {
+    pub fn record(
+        &self,
+        subject: Subject,
+        variant: u8,
+        head: &Head<'_>,
+        bytes: &[u8],
+        peer: IpAddr,
+    ) {
         let proxies = &self.settings.trusted_proxies;
-        let country_header = self
-            .settings
-            .country_header
-            .as_ref()
-            .filter(|_| crate::client::is_trusted(peer, proxies));
         let mut buffer = self.buffer.borrow_mut();
         buffer.record(&Visit {
             subject,
-            variant: 0,
+            variant,
             unix_second: self.unix_second.get(),
             address: crate::client::address(peer, &head.forwarded_for, proxies),
             user_agent: head.user_agent,
             referrer: head.referrer,
             accept_language: head.accept_language,
-            country: country_header
-                .and_then(|name| last_header(&bytes[..head.len], name.as_str()))
-                .unwrap_or_default(),
+            country: crate::client::country_header(self.settings, peer, &bytes[..head.len]),
         });
         if buffer.is_full() {
             self.collector.exchange(&mut buffer);
@@ -77,15 +77,4 @@ impl Recorder {
             self.collector.exchange(&mut buffer);
         }
     }
-}
-
-/// The last, since a proxy that does not replace the client's header adds its own after it.
-fn last_header<'a>(head: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    memchr::memrchr_iter(b'\n', head).find_map(|end| {
-        let (found, rest) = head[end + 1..].split_at_checked(name.len())?;
-        let value = rest
-            .strip_prefix(b":")
-            .filter(|_| found.eq_ignore_ascii_case(name.as_bytes()))?;
-        Some(value[..memchr::memchr(b'\n', value)?].trim_ascii())
-    })
 }

@@ -133,10 +133,9 @@ impl Reports {
 
 async fn tagged(store: &Store, tag: &str) -> Result<Vec<Subject>, StoreError> {
     let mut listing = Listing {
-        after: None,
         limit: TAG_PAGE_LINKS,
-        search: None,
         tag: Some(tag),
+        ..Listing::default()
     };
     let mut subjects = Vec::new();
     loop {

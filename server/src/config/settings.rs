@@ -61,6 +61,9 @@ pub struct Settings {
         value_name = "COUNT"
     )]
     pub reuse_links: usize,
+    /// Whether anyone may make plain links without a key, within --anonymous-rate-limit
+    #[arg(long, help_heading = "Links", default_value = "false", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]
+    pub allow_anonymous: bool,
 
     /// The longest target
     #[arg(long, help_heading = "Limits", default_value = "16KiB", value_name = "SIZE", value_parser = values::size(64, Target::MOST_BYTES))]
@@ -89,6 +92,9 @@ pub struct Settings {
     /// Requests that one client address may make, redirects too [default: no limit]
     #[arg(long, help_heading = "Limits", value_name = "RATE", value_parser = values::rate)]
     pub address_rate_limit: Option<Rate>,
+    /// Links that one client address may make without a key
+    #[arg(long, help_heading = "Limits", default_value = "20/1h", value_name = "RATE", value_parser = values::rate)]
+    pub anonymous_rate_limit: Rate,
 
     /// Whether this node counts clicks. What was counted before stays readable
     #[arg(long, help_heading = "Statistics", default_value = "true", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]

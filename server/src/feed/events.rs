@@ -9,8 +9,9 @@ use hopwire_core::{Link, Version};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::{LinkView, Urls};
+use crate::api::LinkView;
 use crate::json;
+use crate::registry::Tables;
 
 #[derive(Serialize)]
 struct Event<'a> {
@@ -20,7 +21,7 @@ struct Event<'a> {
 }
 
 /// Appends the event that left `link` as it is. `is_new` covers a deleted code taken anew.
-pub fn write(out: &mut Vec<u8>, link: &Link, is_new: bool, at: Timestamp, urls: &Urls) {
+pub fn write(out: &mut Vec<u8>, link: &Link, is_new: bool, at: Timestamp, tables: &Tables) {
     let r#type = match link {
         _ if is_new => "link.created",
         Link {
@@ -28,8 +29,8 @@ pub fn write(out: &mut Vec<u8>, link: &Link, is_new: bool, at: Timestamp, urls: 
         } => "link.deleted",
         _ => "link.updated",
     };
-    let link = LinkView::new(link, urls);
-    for part in [link.domain, "/", link.code, "\t"] {
+    let link = LinkView::new(link, tables);
+    for part in [&link.domain, "/", link.code, "\t"] {
         out.extend_from_slice(part.as_bytes());
     }
     json::write(out, &Event { r#type, at, link });

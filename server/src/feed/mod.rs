@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use hopwire_core::Version;
-use hopwire_core::feed::Change;
+use hopwire_core::feed::{Change, Table};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -49,6 +49,8 @@ struct Progress {
     ahead: BTreeSet<Version>,
     /// The highest version seen before the database lost commits, until the feed has skipped it.
     lost: Option<Version>,
+    /// Set while keys, domains and blocked hosts may have changed unheard.
+    needs_tables: bool,
     state: FeedState,
     caught_up_at: Instant,
 }
@@ -59,6 +61,7 @@ impl Feed {
             position: state.head,
             ahead: BTreeSet::new(),
             lost: None,
+            needs_tables: false,
             state,
             caught_up_at: Instant::now(),
         };
@@ -164,13 +167,15 @@ impl Feed {
     async fn poll(&self) -> Result<(), StoreError> {
         let (store, mut goal) = (&self.base.store, None);
         loop {
+            self.reload_tables().await?;
             let lost = self.progress.lock().lost;
             if let Some(seen) = lost {
                 store
                     .skip_feed_to(Version(seen.0 + SKIP_AFTER_LOSS))
                     .await?;
+                let head = store.feed_state().await?.head;
                 self.progress.lock().lost = None;
-                self.reset(store.feed_state().await?.head);
+                self.start_afresh(head).await?;
             }
             let seen = Version(self.seen_by_redis.load(Relaxed)).max(self.base.memory.stamp());
             let mut position = self.position();
@@ -189,13 +194,18 @@ impl Feed {
                 else {
                     break;
                 };
+                for change in &changes {
+                    if let Change::Table(table) = change {
+                        self.base.registry.reload(store, &[*table]).await?;
+                    }
+                }
                 self.apply(row.version, &changes);
                 position = row.version;
             }
             // The next row is trimmed, skipped, or written by a newer version than this one.
             if position == from && self.position() < state.head {
                 tracing::warn!("this node missed changes; it drops its cache and warms up again");
-                self.reset(state.head);
+                self.start_afresh(state.head).await?;
             }
             if self.position() >= *goal.get_or_insert(state.head) {
                 return Ok(());
@@ -211,6 +221,24 @@ impl Feed {
         // Until the skip: above the stamps of the lost commits, and below those that will count.
         self.reset(Version(seen.0 + SKIP_AFTER_LOSS / 2));
         self.wants_poll.notify_one();
+    }
+
+    async fn start_afresh(&self, head: Version) -> Result<(), StoreError> {
+        self.reset(head);
+        // Noted first, so that a read that fails is tried again at the next poll.
+        self.progress.lock().needs_tables = true;
+        self.reload_tables().await
+    }
+
+    async fn reload_tables(&self) -> Result<(), StoreError> {
+        if self.progress.lock().needs_tables {
+            self.base
+                .registry
+                .reload(&self.base.store, &Table::ALL)
+                .await?;
+            self.progress.lock().needs_tables = false;
+        }
+        Ok(())
     }
 
     fn reset(&self, head: Version) {

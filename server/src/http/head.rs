@@ -26,6 +26,8 @@ pub struct Head<'a> {
     pub accept_language: &'a [u8],
     pub referrer: &'a [u8],
     pub user_agent: &'a [u8],
+    /// The browser is fetching ahead of a click that may never come.
+    pub is_prefetch: bool,
     /// From `Authorization: Bearer` or `X-Api-Key`.
     pub api_key: Option<&'a [u8]>,
     pub idempotency_key: Option<&'a [u8]>,
@@ -130,6 +132,7 @@ impl<'a> Head<'a> {
                 }
             }
             (10, b'u') if is("user-agent") => self.user_agent = value,
+            (11, b's') if is("sec-purpose") => self.is_prefetch = value.starts_with(b"prefetch"),
             (13, b'a') if is("authorization") => {
                 let bearer = value
                     .split_at_checked(7)

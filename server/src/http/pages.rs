@@ -11,7 +11,7 @@ const HTML: &str = "text/html; charset=utf-8";
 
 /// Small, since a flood of unknown codes is answered with it.
 macro_rules! page {
-    ($title:literal, $text:literal) => {
+    ($title:literal, $($text:literal),+) => {
         concat!(
             "<!doctype html><html lang=en><meta name=viewport content=\"width=device-width\"><title>",
             $title,
@@ -19,7 +19,7 @@ macro_rules! page {
             "<meta name=color-scheme content=\"light dark\"><h1>",
             $title,
             "</h1><p>",
-            $text
+            $($text),+
         )
         .as_bytes()
     };
@@ -81,4 +81,47 @@ pub fn try_again(problem: Problem, wants_html: bool) -> Reply {
         }
         _ => problem.into(),
     }
+}
+
+/// For a link with a click limit, when the request may not be a person's.
+pub fn open_button() -> Reply {
+    gate(
+        StatusCode::OK,
+        page!(
+            "Open this link",
+            "It can be opened only a limited number of times.",
+            "<form method=post><button>Open</button></form>"
+        ),
+    )
+}
+
+pub fn password_form(was_wrong: bool) -> Reply {
+    macro_rules! form {
+        ($text:literal) => {
+            page!(
+                "This link needs a password",
+                $text,
+                "<form method=post><input type=password name=password aria-label=Password required autofocus> ",
+                "<button>Open</button></form>"
+            )
+        };
+    }
+    match was_wrong {
+        true => gate(
+            StatusCode::FORBIDDEN,
+            form!("That password is wrong. Try again."),
+        ),
+        false => gate(
+            StatusCode::OK,
+            form!("Whoever sent you the link should have it."),
+        ),
+    }
+}
+
+/// Another site must not frame the page and trick a visitor into pressing its button.
+fn gate(status: StatusCode, page: &'static [u8]) -> Reply {
+    Reply::new(status, HTML, page).with_header(
+        http::header::X_FRAME_OPTIONS,
+        http::HeaderValue::from_static("DENY"),
+    )
 }

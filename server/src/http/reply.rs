@@ -42,9 +42,26 @@ impl Manner {
     }
 
     #[inline]
-    pub fn write_redirect(&self, target: &[u8], out: &mut Vec<u8>) {
-        out.extend_from_slice(b"HTTP/1.1 302 Found\r\nLocation: ");
-        out.extend_from_slice(target);
+    pub fn write_redirect(
+        &self,
+        status: StatusCode,
+        write_location: impl FnOnce(&mut Vec<u8>),
+        out: &mut Vec<u8>,
+    ) {
+        match status {
+            StatusCode::FOUND => out.extend_from_slice(b"HTTP/1.1 302 Found\r\nLocation: "),
+            _ => put(
+                out,
+                [
+                    "HTTP/1.1 ",
+                    status.as_str(),
+                    " ",
+                    status.canonical_reason().unwrap_or_default(),
+                    "\r\nLocation: ",
+                ],
+            ),
+        }
+        write_location(out);
         out.extend_from_slice(b"\r\nCache-Control: no-store\r\nContent-Length: 0\r\nDate: ");
         self.end_head(out);
     }
@@ -114,11 +131,6 @@ impl Reply {
     }
 
     pub fn write(&self, manner: &Manner, out: &mut Vec<u8>) {
-        fn put<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
-            parts
-                .iter()
-                .for_each(|part| out.extend_from_slice(part.as_bytes()));
-        }
         put(
             out,
             [
@@ -153,6 +165,12 @@ impl Reply {
             out.extend_from_slice(&self.body);
         }
     }
+}
+
+fn put<const N: usize>(out: &mut Vec<u8>, parts: [&str; N]) {
+    parts
+        .iter()
+        .for_each(|part| out.extend_from_slice(part.as_bytes()));
 }
 
 impl From<Problem> for Reply {

@@ -170,7 +170,9 @@ impl RedisLinks {
     fn decode(&self, key: &LinkKey, value: &[u8]) -> Option<Loaded> {
         let (memory, (stamp, record)) = (&self.base.memory, value.split_first_chunk()?);
         let is_whole = |found: Record<'_>| {
-            found.as_bytes() == record && memory.hasher.of_key(key).is_of(found)
+            found.as_bytes() == record
+                && found.checked_steering().is_some()
+                && memory.hasher.of_key(key).is_of(found)
         };
         let loaded = Loaded {
             key: key.clone(),

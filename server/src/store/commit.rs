@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hopwire_core::{Link, LinkId, Owner, Version};
 use jiff::Timestamp;
 
+use super::history::{self, Revision};
 use super::list::words_of;
 use super::{Row, Sql, Store, StoreError, Value, WriteError, values};
 
@@ -17,6 +18,7 @@ pub struct Batch {
     /// What the store held of each link that is replaced.
     pub replaced: Vec<Arc<Link>>,
     pub receipts: Vec<Receipt>,
+    pub history: Vec<Revision>,
 }
 
 /// An `Idempotency-Key`, which is its owner's own.
@@ -37,14 +39,15 @@ pub struct Receipt {
 }
 
 const INSERT_LINK: &str = "INSERT INTO links
-    (id, code, url, owner, created_at, revision, is_alias, is_deleted, fingerprint, details, words)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+    (id, code, url, owner, created_at, revision, is_alias, is_deleted, fingerprint, details, words,
+     title, creator)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
 
 /// On top of any other revision the CASE gives NULL, which the column refuses. So a lost race
 /// rolls back a transaction whose COMMIT is already on its way.
 const UPDATE_LINK: &str = "UPDATE links SET
     code = $2, url = $3, owner = $4, created_at = $5, is_alias = $7, is_deleted = $8,
-    fingerprint = $9, details = $10, words = $11,
+    fingerprint = $9, details = $10, words = $11, title = $12, creator = $13,
     revision = CASE WHEN revision + 1 = $6 THEN revision + 1 END
     WHERE id = $1";
 
@@ -106,23 +109,53 @@ impl Store {
                     },
                 ),
             ),
-            // Last, because every writer in the cluster queues for this row.
-            Sql::new(
-                "UPDATE feed SET head = head + 1, links = links + $1, bytes = bytes + $2",
-                values![created.len(), changes.len() + events.len()],
-            ),
-            Sql::each(
-                "INSERT INTO edits (version, domain, code) SELECT head, $1, $2 FROM feed",
-                latest
-                    .values()
-                    .map(|link| values![link.id.domain(), link.code.as_str()]),
-            ),
-            Sql::new(
-                "INSERT INTO outbox (version, created_at, bytes, changes, events)
-                 SELECT head, $1, bytes, $2, $3 FROM feed RETURNING version",
-                values![now, changes, events],
-            ),
+            history::add(&batch.history),
         ];
+        let edits = Sql::each(
+            "INSERT INTO edits (version, domain, code) SELECT head, $1, $2 FROM feed",
+            latest
+                .values()
+                .map(|link| values![link.id.domain(), link.code.as_str()]),
+        );
+        self.commit_with_outbox(
+            steps.into(),
+            created.len(),
+            Some(edits),
+            [changes, events],
+            now,
+        )
+        .await
+    }
+
+    /// Commits statements that touch no link.
+    pub async fn commit_steps<'a>(
+        &self,
+        steps: Vec<Sql<'a>>,
+        changes: &'a [u8],
+    ) -> Result<Version, WriteError> {
+        self.commit_with_outbox(steps, 0, None, [changes, &[]], Timestamp::now())
+            .await
+    }
+
+    /// `numbered` runs once the commit has its version, as `feed.head`.
+    async fn commit_with_outbox<'a>(
+        &self,
+        mut steps: Vec<Sql<'a>>,
+        new_links: usize,
+        numbered: Option<Sql<'a>>,
+        [changes, events]: [&'a [u8]; 2],
+        now: Timestamp,
+    ) -> Result<Version, WriteError> {
+        // Last, because every writer in the cluster queues for this row.
+        let count = "UPDATE feed SET head = head + 1, links = links + $1, bytes = bytes + $2";
+        let add = "INSERT INTO outbox (version, created_at, bytes, changes, events)
+                   SELECT head, $1, bytes, $2, $3 FROM feed RETURNING version";
+        steps.push(Sql::new(
+            count,
+            values![new_links, changes.len() + events.len()],
+        ));
+        steps.extend(numbered);
+        steps.push(Sql::new(add, values![now, changes, events]));
         let version = self.db.returning(&steps, |row| row.int(0)).await?.pop();
         version
             .map(Version)
@@ -164,7 +197,7 @@ impl Store {
     }
 }
 
-fn columns_of(link: &Link) -> [Value<'_>; 11] {
+fn columns_of(link: &Link) -> [Value<'_>; 13] {
     let details = (!link.details.is_empty()).then(|| crate::json::to_string(&link.details));
     values![
         link.id,
@@ -178,6 +211,8 @@ fn columns_of(link: &Link) -> [Value<'_>; 11] {
         link.fingerprint.map(|print| print.0),
         details,
         words_of(link),
+        link.details.title.as_deref().map(str::to_lowercase),
+        link.creator,
     ]
 }
 

@@ -10,7 +10,7 @@ use super::{Row, Sql, Store, StoreError, values};
 
 /// The columns that [`link_of`] reads.
 pub(super) const LINK: &str = "links.id, links.code, links.url, links.owner, links.created_at, \
-    links.revision, links.is_alias, links.is_deleted, links.fingerprint, links.details";
+    links.revision, links.is_alias, links.is_deleted, links.fingerprint, links.details, links.creator";
 
 pub(super) fn link_of(row: &dyn Row) -> Result<Link, StoreError> {
     let details = row.optional_text(9)?.map(serde_json::from_str).transpose();
@@ -19,6 +19,7 @@ pub(super) fn link_of(row: &dyn Row) -> Result<Link, StoreError> {
         code: Code::trusted(row.text(1)?),
         target: Target::trusted(row.text(2)?),
         owner: Owner(row.int(3)? as u32),
+        creator: row.int(10)? as u32,
         created_at: row.time(4)?,
         revision: row.int(5)? as u32,
         is_alias: row.flag(6)?,

@@ -2,18 +2,23 @@
 
 use std::fmt::Write;
 
-use hopwire_core::{Link, LinkId};
+use hopwire_core::{Domain, Link, LinkId, Owner};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::links::{LINK, link_of};
 use super::{Sql, Store, StoreError, Value};
 
+#[derive(Default)]
 pub struct Listing<'a> {
     pub after: Option<Cursor>,
     pub limit: usize,
     /// Part of a code, URL, title or tag, in any case.
     pub search: Option<&'a str>,
     pub tag: Option<&'a str>,
+    /// Part of the title, in any case.
+    pub title: Option<&'a str>,
+    pub owner: Option<Owner>,
+    pub domain: Option<Domain>,
 }
 
 /// The place of a link in the list. Unlike an offset, it costs the same on every page.
@@ -72,6 +77,37 @@ impl Store {
             let (at, link) = (bind(after.created_at.into()), bind(after.id.into()));
             append(format_args!(" AND ({time}, {id}) < ({at}, {link})"));
         }
+        if let Some(owner) = listing.owner {
+            // Spelled out, so that the planner sees that the partial index serves.
+            let is_indexed = if owner == Owner::ADMIN {
+                ""
+            } else {
+                " AND owner <> 0"
+            };
+            append(format_args!(
+                " AND owner = {}{is_indexed}",
+                bind(owner.into())
+            ));
+        }
+        if let Some(ids) = listing.domain.map(LinkId::all_of) {
+            // The default domain has most links, so the sum keeps the planner to the index by age.
+            let id = if listing.domain == Some(Domain::DEFAULT) {
+                "links.id + 0"
+            } else {
+                "links.id"
+            };
+            append(format_args!(
+                " AND {id} BETWEEN {} AND {}",
+                bind((*ids.start()).into()),
+                bind((*ids.end()).into())
+            ));
+        }
+        if let Some(title) = listing.title {
+            append(format_args!(
+                r" AND title LIKE {} ESCAPE '\'",
+                bind(containing(&title.to_lowercase()).into())
+            ));
+        }
         if let Some(search) = listing.search {
             const IN_URLS: &AsciiSet = &CONTROLS.add(b' ');
             let like = self.db.dialect().like;
@@ -79,7 +115,7 @@ impl Store {
             let encoded =
                 bind(containing(&utf8_percent_encode(search, IN_URLS).to_string()).into());
             append(format_args!(
-                r" AND (url {like} {encoded} ESCAPE '\' OR code {like} {text} ESCAPE '\' OR words LIKE {text} ESCAPE '\')"
+                r" AND (url {like} {encoded} ESCAPE '\' OR code {like} {text} ESCAPE '\' OR title LIKE {text} ESCAPE '\' OR words LIKE {text} ESCAPE '\')"
             ));
         }
         append(format_args!(
@@ -102,16 +138,11 @@ fn containing(text: &str) -> String {
     )
 }
 
-/// What a search should find beside the code and the URL. Neither database folds the case of
+/// What a search should find beside the code, URL and title. Neither database folds the case of
 /// other scripts reliably, so it is lower-cased here.
 pub(super) fn words_of(link: &Link) -> Option<String> {
     let code = Some(link.code.as_str()).filter(|code| !code.is_ascii());
-    let details = link
-        .details
-        .title
-        .iter()
-        .chain(&link.details.tags)
-        .map(String::as_str);
+    let details = link.details.tags.iter().map(String::as_str);
     let words = Vec::from_iter(code.into_iter().chain(details));
     (!words.is_empty()).then(|| words.join("\n").to_lowercase())
 }

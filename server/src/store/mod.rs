@@ -3,10 +3,13 @@
 mod commit;
 mod database;
 mod feed;
+mod history;
 mod links;
 mod list;
 mod pools;
 mod postgres;
+mod registry;
+mod spent;
 mod sqlite;
 
 use std::sync::atomic::AtomicU64;
@@ -21,6 +24,7 @@ pub use commit::{Batch, Receipt, ReceiptKey};
 pub(crate) use database::values;
 pub use database::{Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError};
 pub use feed::{Backlog, FeedState, OutboxRow};
+pub use history::Revision;
 pub use list::{Cursor, Listing};
 pub use pools::{PoolState, StoredBlock};
 pub use postgres::{Partitions, Postgres};
@@ -37,6 +41,12 @@ const POSTGRES_MIGRATIONS: [&str; 2] = [
 
 /// A search may read every link, and must leave connections for redirects and writes.
 const LISTINGS_AT_ONCE: usize = 2;
+
+/// Stores keep microseconds, and a time should read back as it was first returned.
+pub fn now() -> Timestamp {
+    Timestamp::from_microsecond(Timestamp::now().as_microsecond())
+        .expect("it is a time of this era")
+}
 
 pub struct Store {
     pub db: Box<dyn Database>,

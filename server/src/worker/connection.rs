@@ -1,8 +1,10 @@
 //! One connection: cuts its bytes into requests, and writes their answers in order.
 
+use std::cell::Cell;
 use std::net::IpAddr;
 use std::rc::Rc;
 
+use hopwire_core::Domain;
 use http::StatusCode;
 use monoio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -24,8 +26,8 @@ static BODY_ROOM: Semaphore = Semaphore::const_new(256 << 20);
 pub struct Connection {
     socket: Socket,
     peer: IpAddr,
-    /// For decoding paths.
-    scratch: Vec<u8>,
+    /// A connection mostly stays with one host, which tells what to fetch ahead.
+    last_domain: Cell<Domain>,
     /// The body of the next request, if it had to be gathered. Its bytes have left the input.
     body: Option<Body>,
 }
@@ -62,7 +64,7 @@ impl Connection {
         Self {
             socket: Socket::new(worker, stream),
             peer,
-            scratch: Vec::new(),
+            last_domain: Domain::DEFAULT.into(),
             body: None,
         }
     }
@@ -102,7 +104,10 @@ impl Connection {
             if self.socket.skip_empty_line() {
                 continue;
             }
-            worker.prefetcher.fetch_links_in(self.socket.unread()).await;
+            worker
+                .prefetcher
+                .fetch_links_in(self.socket.unread(), self.last_domain.get())
+                .await;
             while !self.socket.unread().is_empty() && !self.socket.skip_empty_line() {
                 self.answer_next(worker).await?;
                 if self.socket.output.len() >= FLUSH_BYTES {
@@ -136,7 +141,13 @@ impl Connection {
                 (&bytes[head.len..][..length], head.len + length)
             }
             (None, framing) => {
-                let may_be_large = worker.node.keys.check(head.api_key).map(drop);
+                let may_be_large = worker
+                    .node
+                    .registry
+                    .now()
+                    .keys
+                    .check(head.api_key)
+                    .map(drop);
                 let (head_len, expects_continue) = (head.len, head.expects_continue);
                 return Box::pin(self.gather_body(
                     worker,
@@ -157,10 +168,11 @@ impl Connection {
             body,
             peer: self.peer,
             manner,
+            last_domain: &self.last_domain,
         };
-        if let Some(slow) = worker.answer_at_once(&request, &mut self.scratch, output) {
+        if let Some(slow) = worker.answer_at_once(&request, output) {
             // Boxed, so that a connection that only redirects from memory stays small.
-            Box::pin(worker.answer_in_full(slow, &request, &mut self.scratch, output)).await;
+            Box::pin(worker.answer_in_full(slow, &request, output)).await;
         }
         *used += len;
         self.body = None;

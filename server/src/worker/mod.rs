@@ -7,9 +7,10 @@ mod listeners;
 mod prefetch;
 mod route;
 mod socket;
+mod visit;
 mod watchdog;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
@@ -26,9 +27,10 @@ pub use listeners::Listeners;
 use prefetch::Prefetcher;
 use watchdog::Watchdog;
 
-use crate::clicks::Recorder;
+use crate::clicks::{Countries, Recorder};
 use crate::metrics::Traffic;
 use crate::node::Node;
+use crate::redirect::Scratch;
 
 /// How often workers wake to check deadlines. The runtime drives it, so their loops need no timers.
 const TICK: Duration = Duration::from_millis(100);
@@ -67,6 +69,9 @@ impl Workers {
                         router,
                         traffic: &node.traffic[index],
                         clicks: Recorder::new(node.clicks, node.settings()),
+                        countries: node.clicks.countries.clone().into(),
+                        split_seed: node.store.secret.derive(b"variant of split"),
+                        scratch: RefCell::default(),
                         date: Cell::new(http_date()),
                         is_stopping: Cell::new(false),
                         watchdog: Watchdog::new(),
@@ -126,6 +131,10 @@ struct Worker {
     router: Router,
     traffic: &'static Traffic,
     clicks: Option<Recorder>,
+    countries: RefCell<Option<Countries>>,
+    /// The same on every node, so that a visitor keeps their variant.
+    split_seed: u64,
+    scratch: RefCell<Scratch>,
     /// The value of the `Date` header.
     date: Cell<[u8; 29]>,
     is_stopping: Cell<bool>,

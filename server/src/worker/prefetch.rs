@@ -40,7 +40,7 @@ impl Prefetcher {
     }
 
     /// Only a hint: `input` is not parsed, and a wrong guess costs a little time.
-    pub async fn fetch_links_in(&self, input: &[u8]) {
+    pub async fn fetch_links_in(&self, input: &[u8], domain: Domain) {
         let mut has_noted = !input.starts_with(b"GET /");
         poll_fn(|context| {
             if std::mem::replace(&mut has_noted, true) {
@@ -50,7 +50,7 @@ impl Prefetcher {
             let starts =
                 std::iter::once(0).chain(self.end_of_head.find_iter(input).map(|end| end + 4));
             let codes = starts.filter_map(|start| code_at(&input[start..]));
-            let hashes = codes.map(|code| self.memory.hasher.of(Domain::DEFAULT, code).hash);
+            let hashes = codes.map(|code| self.memory.hasher.of(domain, code).hash);
             round
                 .hashes
                 .extend(hashes.take(MOST_CODES - round.hashes.len()));

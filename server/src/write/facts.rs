@@ -37,7 +37,7 @@ impl Facts {
         for write in writes {
             let create = match write {
                 Write::Create(create) => create,
-                Write::Edit(key, _) => {
+                Write::Edit(key, ..) => {
                     keys.push(key);
                     continue;
                 }

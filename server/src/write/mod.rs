@@ -1,6 +1,7 @@
 //! Every change to a link takes this one path: checked by its caller, queued, decided together
 //! with the rest of its batch (`plan`), committed, and only then answered (`writer`).
 
+mod edit;
 mod facts;
 mod plan;
 mod reuse;
@@ -8,22 +9,23 @@ mod writer;
 
 use std::sync::Arc;
 
-use hopwire_core::link::Details;
+use hopwire_core::link::{Details, Rule};
 use hopwire_core::reuse::Fingerprint;
-use hopwire_core::{Code, Domain, Link, LinkKey, Owner, Target};
-use jiff::Timestamp;
+use hopwire_core::{Code, Domain, Link, LinkKey, Target};
 
+pub use edit::Edit;
 pub use reuse::Reuse;
 pub use writer::Writer;
 
 use crate::node::Node;
 use crate::pool::{Pool, Slot};
 use crate::problem::Problem;
+use crate::registry::Caller;
 use crate::store::ReceiptKey;
 
 /// A checked request for a new link.
 pub struct Draft {
-    pub owner: Owner,
+    pub by: Caller,
     pub domain: Domain,
     pub alias: Option<Code>,
     pub target: Target,
@@ -42,18 +44,6 @@ pub struct Idempotency {
     pub request: u64,
 }
 
-/// Fields to change. The inner `None` clears one.
-#[derive(Default)]
-pub struct Edit {
-    pub target: Option<Target>,
-    pub title: Option<Option<String>>,
-    pub tags: Option<Vec<String>>,
-    pub starts_at: Option<Option<Timestamp>>,
-    pub expires_at: Option<Option<Timestamp>>,
-    pub disabled: Option<bool>,
-    pub delete: bool,
-}
-
 pub struct Written {
     pub link: Arc<Link>,
     /// False for an edit, and for a create that returned a link made before.
@@ -62,9 +52,13 @@ pub struct Written {
 
 pub type Outcome = Result<Written, Problem>;
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all are creates, which a box would only slow"
+)]
 enum Write {
     Create(Create),
-    Edit(LinkKey, Edit),
+    Edit(LinkKey, Arc<Edit>, Caller),
 }
 
 struct Create {
@@ -116,11 +110,23 @@ pub async fn create(node: &Node, slot: Slot, drafts: Vec<Draft>) -> Result<Vec<O
     node.writer.submit(writes).await
 }
 
-pub async fn edit(node: &Node, key: LinkKey, edit: Edit) -> Outcome {
-    node.writer
-        .submit(vec![Write::Edit(key, edit)])
-        .await?
-        .remove(0)
+pub async fn edit(node: &Node, by: Caller, key: LinkKey, edit: Edit) -> Outcome {
+    edit_all(node, by, [key], &edit).await?.remove(0)
+}
+
+/// Makes the same change to each link, in one commit.
+pub async fn edit_all(
+    node: &Node,
+    by: Caller,
+    keys: impl IntoIterator<Item = LinkKey>,
+    edit: &Edit,
+) -> Result<Vec<Outcome>, Problem> {
+    let edit = Arc::new(edit.clone());
+    let writes = keys
+        .into_iter()
+        .map(|key| Write::Edit(key, edit.clone(), by))
+        .collect();
+    node.writer.submit(writes).await
 }
 
 impl Write {
@@ -139,41 +145,31 @@ impl Write {
 
     /// Roughly the memory that it holds, and the bytes that it adds to a commit.
     fn weight(&self) -> usize {
-        let (target, title, tags) = match self {
-            Self::Create(Create { draft, .. }) => (
-                Some(&draft.target),
-                draft.details.title.as_ref(),
-                Some(&draft.details.tags),
+        let (target, title, tags, rules) = match self {
+            Self::Create(Create {
+                draft: Draft {
+                    target, details, ..
+                },
+                ..
+            }) => (
+                Some(target),
+                details.title.as_deref(),
+                &details.tags[..],
+                &details.rules[..],
             ),
-            Self::Edit(_, edit) => (
+            Self::Edit(_, edit, _) => (
                 edit.target.as_ref(),
-                edit.title.as_ref().and_then(Option::as_ref),
-                edit.tags.as_ref(),
+                edit.title.as_ref().and_then(Option::as_deref),
+                edit.tags.as_deref().unwrap_or_default(),
+                edit.rules.as_deref().unwrap_or_default(),
             ),
         };
-        let texts = title
+        let texts = target
+            .map(Target::as_str)
             .into_iter()
-            .chain(tags.into_iter().flatten())
-            .map(String::len);
-        size_of::<Self>() + target.map_or(0, |target| target.as_str().len()) + texts.sum::<usize>()
-    }
-}
-
-impl Edit {
-    /// The link as this edit leaves it, at the same revision.
-    fn applied_to(&self, link: &Link) -> Result<Link, Problem> {
-        fn set<T: Clone>(field: &mut T, change: &Option<T>) {
-            change.iter().for_each(|value| field.clone_from(value));
-        }
-        let mut link = link.clone();
-        set(&mut link.target, &self.target);
-        set(&mut link.details.title, &self.title);
-        set(&mut link.details.tags, &self.tags);
-        set(&mut link.details.starts_at, &self.starts_at);
-        set(&mut link.details.expires_at, &self.expires_at);
-        set(&mut link.details.disabled, &self.disabled);
-        link.details = link.details.checked()?;
-        link.is_deleted = self.delete;
-        Ok(link)
+            .chain(title)
+            .chain(tags.iter().map(String::as_str));
+        let texts = texts.chain(rules.iter().flat_map(Rule::targets));
+        size_of::<Self>() + size_of_val(rules) + texts.map(str::len).sum::<usize>()
     }
 }

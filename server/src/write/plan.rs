@@ -10,10 +10,12 @@ use hopwire_core::{Link, LinkId, LinkKey};
 use http::StatusCode;
 use jiff::Timestamp;
 
+use super::edit::differences;
 use super::facts::Facts;
 use super::{Create, Edit, Idempotency, Outcome, Source, Write, Written};
 use crate::problem::Problem;
-use crate::store::{Batch, Receipt};
+use crate::registry::Caller;
+use crate::store::{Batch, Receipt, Revision};
 
 const MOST_REDRAWS: u8 = 3;
 
@@ -61,7 +63,7 @@ impl Plan {
                 Write::Create(create) => {
                     plan.create(create, *ids.next().expect("each create has an id"))
                 }
-                Write::Edit(key, edit) => plan.edit(key, edit),
+                Write::Edit(key, edit, by) => plan.edit(key, edit, by),
             };
             plan.outcomes.push(outcome);
         }
@@ -139,7 +141,7 @@ impl Plan {
         let is_same = |link: &&Arc<Link>| {
             link.fingerprint == Some(print)
                 && link.target == create.draft.target
-                && link.owner == create.draft.owner
+                && link.owner == create.draft.by.owner
         };
         let recent = self
             .facts
@@ -164,7 +166,7 @@ impl Plan {
         } = create;
         let (id, revision, generation) = match (self.facts.links.get(key), source) {
             (None, _) => (id, 0, 0),
-            (Some(old), Source::Alias) if old.is_deleted && old.owner == draft.owner => (
+            (Some(old), Source::Alias) if old.is_deleted && draft.by.check_reach(old).is_ok() => (
                 old.id,
                 old.revision + 1,
                 old.details.generation.wrapping_add(1),
@@ -198,7 +200,8 @@ impl Plan {
             id,
             code: key.code.clone(),
             target: draft.target.clone(),
-            owner: draft.owner,
+            owner: draft.by.owner,
+            creator: draft.by.key,
             created_at,
             revision,
             is_alias: matches!(source, Source::Alias),
@@ -212,28 +215,36 @@ impl Plan {
         Ok(self.write(link, true))
     }
 
-    fn edit(&mut self, key: &LinkKey, edit: &Edit) -> Outcome {
+    fn edit(&mut self, key: &LinkKey, edit: &Edit, by: &Caller) -> Outcome {
         let old = self
             .facts
             .links
             .get(key)
             .filter(|link| !link.is_deleted)
             .ok_or_else(Problem::no_such_link)?;
+        by.check_reach(old)?;
         let new = edit.applied_to(old)?;
-        let link = if new == **old {
-            old.clone()
-        } else {
-            self.write(
-                Link {
-                    revision: new.revision + 1,
-                    fingerprint: None,
-                    ..new
-                },
-                false,
-            )
+        if new == **old {
+            return Ok(Written {
+                link: old.clone(),
+                is_new: false,
+            });
+        }
+        let new = Link {
+            revision: old.revision + 1,
+            fingerprint: None,
+            ..new
         };
+        let changes = differences(old, &new);
+        self.batch.history.push(Revision {
+            subject: new.subject(),
+            number: new.revision,
+            at: self.clock,
+            key: by.key,
+            changes,
+        });
         Ok(Written {
-            link,
+            link: self.write(new, false),
             is_new: false,
         })
     }

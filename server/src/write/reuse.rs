@@ -93,7 +93,7 @@ impl Reuse {
 
     pub(super) fn fingerprint(&self, draft: &Draft) -> Fingerprint {
         self.fingerprinter
-            .of(draft.owner, draft.domain, draft.pool.name, &draft.target)
+            .of(draft.by.owner, draft.domain, draft.pool.name, &draft.target)
     }
 
     pub(super) fn candidate(&self, print: Fingerprint) -> Candidate {

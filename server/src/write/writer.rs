@@ -10,7 +10,6 @@ use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use super::facts::Facts;
 use super::plan::Plan;
 use super::{Create, Outcome, Reuse, Source, Write};
-use crate::api::Urls;
 use crate::feed::{Feed, events};
 use crate::node::Base;
 use crate::pool::{Sequence, Slot};
@@ -30,7 +29,6 @@ pub struct Writer {
     feed: &'static Feed,
     reuse: &'static Reuse,
     redis: Option<&'static RedisLinks>,
-    urls: &'static Urls,
     /// Numbers for links whose code decodes to none.
     alias_ids: &'static Sequence,
     queue: mpsc::UnboundedSender<Job>,
@@ -52,7 +50,6 @@ impl Writer {
         feed: &'static Feed,
         reuse: &'static Reuse,
         redis: Option<&'static RedisLinks>,
-        urls: &'static Urls,
     ) -> &'static Self {
         let (queue, jobs) = mpsc::unbounded_channel();
         let writer = crate::forever(Self {
@@ -60,7 +57,6 @@ impl Writer {
             feed,
             reuse,
             redis,
-            urls,
             alias_ids: Sequence::new(base, "aliases".into(), LinkId::CODED),
             queue,
             room: Semaphore::new(MOST_QUEUED_BYTES),
@@ -147,7 +143,7 @@ impl Writer {
         let mut failure = Problem::overloaded();
         for attempt in 0..MOST_ATTEMPTS {
             let plan = match self
-                .plan(writes, attempt > 0, Timestamp::now().max(*clock))
+                .plan(writes, attempt > 0, crate::store::now().max(*clock))
                 .await
             {
                 Ok(plan) if plan.need_codes.is_empty() => plan,
@@ -189,9 +185,6 @@ impl Writer {
         is_wary: bool,
         clock: Timestamp,
     ) -> Result<Plan, Problem> {
-        // Stores keep microseconds, and a link should read back as it was first returned.
-        let clock =
-            Timestamp::from_microsecond(clock.as_microsecond()).expect("it is a time of this era");
         let facts = Facts::read(self.base, self.reuse, writes, is_wary).await?;
         let plan = Plan::new(
             writes,
@@ -250,8 +243,9 @@ impl Writer {
         let mut events = Vec::new();
         // In a cluster, another node may attach Kafka at any moment.
         if self.base.is_shared || self.feed.state().backlog.is_some() {
+            let tables = self.base.registry.now();
             for (link, &is_new) in batch.links.iter().zip(&plan.is_new) {
-                events::write(&mut events, link, is_new, plan.clock, self.urls);
+                events::write(&mut events, link, is_new, plan.clock, &tables);
             }
         }
         let before = memory.stamp();

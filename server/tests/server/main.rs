@@ -1,16 +1,20 @@
 //! The server as its users meet it: a real process, over real sockets.
 
+mod abuse;
 mod clicks;
 mod clicks_countries;
 #[cfg(feature = "kafka")]
 mod clicks_kafka;
 mod cluster;
 mod codes;
+mod domains;
 mod durability;
+mod keys;
 mod links;
 mod pools;
 mod reuse;
 mod start;
+mod steering;
 mod store_faults;
 mod support;
 mod targets;

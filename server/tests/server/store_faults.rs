@@ -10,7 +10,8 @@ use hopwire::config::Config;
 use hopwire::node::Node;
 use hopwire::pool::Slot;
 use hopwire::problem::Problem;
-use hopwire::redirect::{self, Answer};
+use hopwire::redirect::{self, Answer, Scratch};
+use hopwire::registry::Caller;
 use hopwire::store::{self, Database, Dialect, EachRow, Sql, StoreError, WriteError};
 use hopwire::write::{self, Edit};
 use hopwire_core::{Code, Domain, LinkKey, Target};
@@ -125,11 +126,10 @@ async fn until(condition: impl AsyncFn() -> bool) {
 }
 
 async fn create(node: &'static Node, link: serde_json::Value) -> Result<(), Problem> {
-    let caller = hopwire::api::admit(node, Some(KEY.as_bytes())).unwrap();
     hopwire::api::create::one(
         node,
         Slot::Background,
-        caller,
+        Caller::ADMIN,
         None,
         link.to_string().as_bytes(),
     )
@@ -138,11 +138,11 @@ async fn create(node: &'static Node, link: serde_json::Value) -> Result<(), Prob
 }
 
 async fn follow(node: &Node, code: &str) -> Result<String, u16> {
-    let mut target = Vec::new();
-    match redirect::in_full(node, Domain::DEFAULT, code, &mut target).await {
+    let mut scratch = Scratch::default();
+    match redirect::in_full(node, b"", code, &mut scratch).await {
         Ok(Answer::NotFound) => Err(404),
         Ok(Answer::Gone) => Err(410),
-        Ok(_) => Ok(String::from_utf8(target).unwrap()),
+        Ok(_) => Ok(String::from_utf8(scratch.record().target().into()).unwrap()),
         Err(problem) => Err(problem.status().as_u16()),
     }
 }
@@ -179,6 +179,7 @@ fn an_edit_outlasts_a_slow_load(store: Store) {
         };
         write::edit(
             node,
+            Caller::ADMIN,
             key,
             Edit {
                 target: Some(Target::trusted(page("new"))),

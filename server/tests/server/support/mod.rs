@@ -252,3 +252,52 @@ pub fn at_once<T: Send>(count: usize, job: impl Fn(usize) -> T + Sync) -> Vec<T>
             .collect()
     })
 }
+
+pub const BROWSER: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+
+impl Store {
+    /// A node to write to, and one to check on: on Postgres, another.
+    pub fn two_nodes(self, settings: &str) -> [std::sync::Arc<Server>; 2] {
+        let first = std::sync::Arc::new(Server::with_settings(self, settings));
+        [
+            first.clone(),
+            if self == Self::Postgres {
+                first.sibling().into()
+            } else {
+                first
+            },
+        ]
+    }
+}
+
+impl Server {
+    /// Makes a key, and returns the secret.
+    #[track_caller]
+    pub fn create_key(&self, key: Value) -> String {
+        self.api("POST", "/api/v1/keys", key).json(201)["key"]
+            .as_str()
+            .unwrap()
+            .into()
+    }
+
+    /// The codes that a list shows.
+    #[track_caller]
+    pub fn codes(&self, query: &str) -> Vec<String> {
+        self.get(&format!("{LINKS}?{query}"))["links"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(code_of)
+            .collect()
+    }
+
+    /// As [`Server::follow`], by a browser that sends these headers too.
+    pub fn browse(&self, path: &str, headers: &[(&str, &str)]) -> Result<String, u16> {
+        let headers = [&[("User-Agent", BROWSER), ("Accept", "text/html")], headers].concat();
+        let response = self.request("GET", path, &headers, "");
+        response
+            .header("location")
+            .map(String::from)
+            .ok_or(response.status)
+    }
+}

@@ -1,0 +1,54 @@
+//! Hashing and checking the passwords of links, off the workers and a few at a time.
+
+use argon2::Argon2;
+use argon2::password_hash::phc::PasswordHash;
+use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use tokio::sync::Semaphore;
+
+use crate::problem::Problem;
+use crate::tasks::Tasks;
+
+pub const MOST_PASSWORD_BYTES: usize = 1_024;
+
+/// Each takes a core and 19 MiB for some 20 ms.
+static RUNNING: Semaphore = Semaphore::const_new(2);
+/// About a second's work. Visitors beyond that get a 503.
+static WAITING_VISITORS: Semaphore = Semaphore::const_new(64);
+
+pub async fn hash(tasks: &Tasks, password: String) -> Result<String, Problem> {
+    if !(1..=MOST_PASSWORD_BYTES).contains(&password.len()) {
+        return Err(Problem::bad_field(
+            "password",
+            format_args!("must be 1 to {MOST_PASSWORD_BYTES} bytes long"),
+        ));
+    }
+    let hash = move || {
+        Argon2::default()
+            .hash_password(password.as_bytes())
+            .map(|hash| hash.to_string())
+    };
+    in_turn(tasks, hash).await?.map_err(|_| Problem::internal())
+}
+
+pub async fn is_right(tasks: &Tasks, password: String, hash: &str) -> Result<bool, Problem> {
+    let _place = WAITING_VISITORS
+        .try_acquire()
+        .map_err(|_| Problem::overloaded())?;
+    let hash = PasswordHash::new(hash).map_err(|_| Problem::internal())?;
+    in_turn(tasks, move || {
+        Argon2::default()
+            .verify_password(password.as_bytes(), &hash)
+            .is_ok()
+    })
+    .await
+}
+
+async fn in_turn<T: Send + 'static>(
+    tasks: &Tasks,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
+    let _turn = RUNNING.acquire().await;
+    tasks
+        .run(async { Ok(tokio::task::spawn_blocking(work).await?) })
+        .await
+}

@@ -1,0 +1,156 @@
+//! The hosts that links answer on.
+
+use std::sync::Arc;
+
+use ahash::HashMap;
+use hopwire_core::{Domain, Link, hosts};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use url::Url;
+use utoipa::ToSchema;
+
+use crate::problem::Problem;
+
+const ESCAPED_IN_CODES: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'+')
+    .remove(b'/');
+
+/// Where visitors go when there is no link to follow.
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct Fallbacks {
+    /// For the bare host.
+    pub home_url: Option<String>,
+    /// For a browser, in place of a 404.
+    pub not_found_url: Option<String>,
+    /// For a browser, in place of a 410.
+    pub expired_url: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub domain: Domain,
+    pub host: Arc<str>,
+    pub fallbacks: Fallbacks,
+    /// Its row stays, so that registering it again brings back its deleted codes as deleted.
+    pub is_removed: bool,
+}
+
+pub struct Domains {
+    /// In order of number, so the default one is first. Each has what its short URLs start with.
+    sites: Vec<(Site, String)>,
+    /// Places in `sites`, without the default one.
+    by_host: HashMap<Box<[u8]>, usize>,
+}
+
+impl Domains {
+    /// `stored` is in order of number. The default domain's host always comes from the base URL.
+    pub(super) fn new(base_url: &Url, mut stored: Vec<Site>) -> Self {
+        let own = stored
+            .extract_if(.., |site| site.domain == Domain::DEFAULT)
+            .next();
+        let host = base_url.host_str().unwrap_or_default().into();
+        let fallbacks = own.map(|site| site.fallbacks).unwrap_or_default();
+        stored.insert(
+            0,
+            Site {
+                domain: Domain::DEFAULT,
+                host,
+                fallbacks,
+                is_removed: false,
+            },
+        );
+
+        let port = base_url
+            .port()
+            .map(|port| format!(":{port}"))
+            .unwrap_or_default();
+        let live = stored
+            .iter()
+            .enumerate()
+            .skip(1)
+            .filter(|(_, site)| !site.is_removed);
+        let by_host = live
+            .map(|(place, site)| (site.host.as_bytes().into(), place))
+            .collect();
+        let with_base = |site: Site| {
+            let base = format!("{}://{}{port}/", base_url.scheme(), site.host);
+            (site, base)
+        };
+        Self {
+            sites: stored.into_iter().map(with_base).collect(),
+            by_host,
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Site> {
+        self.sites
+            .iter()
+            .map(|(site, _)| site)
+            .filter(|site| !site.is_removed)
+    }
+
+    pub fn is_registered(&self, host: &[u8]) -> bool {
+        self.by_host.contains_key(host)
+    }
+
+    /// The site that a `Host` header asks for. Any host that is not registered means the default.
+    #[inline]
+    pub fn of_request(&self, header: &[u8]) -> &Site {
+        let find = || {
+            hosts::in_lower_case(hosts::of_authority(header), |host| {
+                self.by_host.get(host).copied()
+            })
+        };
+        &self.sites[if self.by_host.is_empty() {
+            0
+        } else {
+            find().unwrap_or(0)
+        }]
+        .0
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Site> {
+        let host = hosts::parse(name)?;
+        Some(self.of_request(host.as_bytes())).filter(|site| *site.host == host)
+    }
+
+    /// The domain that a `domain` field names; with no name, the default one.
+    pub fn named(&self, name: Option<&str>) -> Result<Domain, Problem> {
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
+            return Ok(Domain::DEFAULT);
+        };
+        let fix = || {
+            format!(
+                "is not registered; add it at /api/v1/domains, or leave it out to use {}",
+                self.sites[0].0.host
+            )
+        };
+        self.find(name)
+            .map(|site| site.domain)
+            .ok_or_else(|| Problem::bad_field("domain", fix()))
+    }
+
+    pub fn host_of(&self, domain: Domain) -> Arc<str> {
+        self.entry(domain).0.host.clone()
+    }
+
+    pub fn short_url(&self, link: &Link) -> String {
+        let (base, code) = (&self.entry(link.id.domain()).1, link.code.as_str());
+        let mut url = String::with_capacity(base.len() + code.len());
+        url.push_str(base);
+        url.extend(utf8_percent_encode(code, ESCAPED_IN_CODES));
+        url
+    }
+
+    fn entry(&self, domain: Domain) -> &(Site, String) {
+        // Only a domain registered elsewhere in the last instant is unknown.
+        &self.sites[self
+            .sites
+            .binary_search_by_key(&domain, |(site, _)| site.domain)
+            .unwrap_or(0)]
+    }
+}

@@ -1,0 +1,72 @@
+//! Who changed a link, and when. Its making is told by its own row, so a create pays nothing.
+
+use hopwire_core::Link;
+use hopwire_core::clicks::Subject;
+use jiff::Timestamp;
+
+use super::{Row, Sql, Store, StoreError, values};
+
+pub struct Revision {
+    pub subject: Subject,
+    pub number: u32,
+    pub at: Timestamp,
+    pub key: u32,
+    /// JSON: for each field that changed, its `from` and `to`.
+    pub changes: String,
+}
+
+pub(super) fn add(revisions: &[Revision]) -> Sql<'_> {
+    Sql::each(
+        "INSERT INTO history (link, revision, generation, at, key, changes) VALUES ($1, $2, $3, $4, $5, $6)",
+        revisions.iter().map(
+            |Revision {
+                 subject,
+                 number,
+                 at,
+                 key,
+                 changes,
+             }| {
+                values![
+                    subject.link,
+                    *number,
+                    u32::from(subject.generation),
+                    *at,
+                    *key,
+                    changes.as_str()
+                ]
+            },
+        ),
+    )
+}
+
+impl Store {
+    /// Newest first, from below the revision `before`.
+    pub async fn history(
+        &self,
+        link: &Link,
+        before: u32,
+        limit: usize,
+    ) -> Result<Vec<Revision>, StoreError> {
+        let sql = "SELECT revision, at, key, changes FROM history WHERE link = $1 AND revision < $2 AND generation = $3
+                   ORDER BY revision DESC LIMIT $4";
+        let subject = link.subject();
+        let convert = |row: &dyn Row| {
+            Ok(Revision {
+                subject,
+                number: row.int(0)? as u32,
+                at: row.time(1)?,
+                key: row.int(2)? as u32,
+                changes: row.text(3)?.into(),
+            })
+        };
+        self.db
+            .rows(
+                Sql::new(
+                    sql,
+                    values![link.id, before, u32::from(subject.generation), limit],
+                ),
+                convert,
+            )
+            .await
+    }
+}

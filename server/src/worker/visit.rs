@@ -1,0 +1,258 @@
+//! A visit to a short URL, from the link that was found to the bytes of the answer.
+
+use hopwire_core::clicks::{Country, Subject, is_bot};
+use hopwire_core::memory::Record;
+use hopwire_core::steering::{Choice, Steering, USUAL_STATUS, Visitor};
+use http::{HeaderValue, StatusCode};
+use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Worker;
+use super::route::Request;
+use crate::http::{Reply, pages};
+use crate::passwords::{self, MOST_PASSWORD_BYTES};
+use crate::problem::Problem;
+use crate::redirect::{self, Answer, Scratch};
+use crate::registry::Tables;
+
+impl Worker {
+    /// Answers from memory, with no allocation. False if the visit needs more than that.
+    #[inline]
+    pub(super) fn visit_at_once(&self, request: &Request<'_>, out: &mut Vec<u8>) -> bool {
+        let (tables, scratch) = (self.node.registry.now(), &mut *self.scratch.borrow_mut());
+        let domain = tables.domains.of_request(request.head.host).domain;
+        request.last_domain.set(domain);
+        redirect::at_once(self.node, domain, &request.head.path[1..], scratch)
+            .is_some_and(|answer| self.answer_visit(&answer, scratch, false, &tables, request, out))
+    }
+
+    pub(super) async fn visit_in_full(&self, request: &Request<'_>, out: &mut Vec<u8>) {
+        let (head, registry, scratch) =
+            (request.head, &self.node.registry, &mut Scratch::default());
+        self.traffic.count_slow_visit();
+        let visit = async {
+            let answer = redirect::in_full(self.node, head.host, &head.path[1..], scratch).await?;
+            if !self.answer_visit(&answer, scratch, false, &registry.now(), request, out) {
+                match self.pass_gates(scratch.record(), request).await? {
+                    Gates::Open => drop(self.answer_visit(
+                        &answer,
+                        scratch,
+                        true,
+                        &registry.now(),
+                        request,
+                        out,
+                    )),
+                    Gates::UsedUp => self.refuse(&Answer::Gone, &registry.now(), request, out),
+                    Gates::Ask(page) => self.reply(&page, &request.manner, out),
+                }
+            }
+            Ok(())
+        };
+        if let Err(problem) = visit.await {
+            self.reply(
+                &pages::try_again(problem, head.wants_html()),
+                &request.manner,
+                out,
+            );
+        }
+    }
+
+    /// False, with nothing written, if the link has gates that the visit has not passed.
+    #[inline]
+    fn answer_visit(
+        &self,
+        answer: &Answer<'_>,
+        scratch: &Scratch,
+        has_passed: bool,
+        tables: &Tables,
+        request: &Request<'_>,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let Request { head, manner, .. } = request;
+        let Answer::Live { rest } = answer else {
+            self.refuse(answer, tables, request, out);
+            return true;
+        };
+        let record = scratch.record();
+        let (steering, subject, target) = (record.steering(), record.subject(), record.target());
+        // The whole link stops, or a rule could show checkers one target and victims another.
+        if !tables.blocked.is_empty()
+            && steering
+                .rule_targets()
+                .chain([target])
+                .any(|target| tables.blocked.covers(target))
+        {
+            self.refuse(&Answer::Gone, tables, request, out);
+            return true;
+        }
+        let status = match (steering.is_gated(), head.method == "POST") {
+            (true, _) if !has_passed => return false,
+            (_, false) => steering.status(),
+            // Any other status could make the browser post the password on to the target.
+            (true, true) => 303,
+            (false, true) => {
+                self.reply(&only_visits(), manner, out);
+                return true;
+            }
+        };
+        let chosen = steering.choose(
+            &Guest {
+                worker: self,
+                request,
+                subject,
+            },
+            Timestamp::now,
+        );
+        let Choice { target, variant } = chosen.unwrap_or(Choice { target, variant: 0 });
+        self.redirect(
+            status,
+            |out| steering.write_location(target, rest, head.query.unwrap_or_default(), out),
+            request,
+            out,
+        );
+        if let Some(clicks) = self.clicks.as_ref().filter(|_| !manner.is_head) {
+            clicks.record(subject, variant, head, request.bytes, request.peer);
+        }
+        true
+    }
+
+    /// There is no link to follow: the domain's fall-back, a page, or a problem.
+    fn refuse(
+        &self,
+        answer: &Answer<'_>,
+        tables: &Tables,
+        request: &Request<'_>,
+        out: &mut Vec<u8>,
+    ) {
+        let (head, wants_html) = (request.head, request.head.wants_html());
+        let fallbacks = &tables.domains.of_request(head.host).fallbacks;
+        let (fallback, reply) = match answer {
+            Answer::Gone => (&fallbacks.expired_url, pages::gone(wants_html)),
+            _ => (&fallbacks.not_found_url, pages::not_found(wants_html)),
+        };
+        let home = fallbacks.home_url.as_ref().filter(|_| head.path == "/");
+        match home
+            .or(fallback.as_ref().filter(|_| wants_html))
+            .map(String::as_bytes)
+        {
+            Some(url) if !tables.blocked.covers(url) => {
+                self.redirect(USUAL_STATUS, |out| out.extend_from_slice(url), request, out)
+            }
+            _ => self.reply(reply, &request.manner, out),
+        }
+    }
+
+    #[inline]
+    fn redirect(
+        &self,
+        status: u16,
+        write_location: impl FnOnce(&mut Vec<u8>),
+        request: &Request<'_>,
+        out: &mut Vec<u8>,
+    ) {
+        let status = StatusCode::from_u16(status).unwrap_or(StatusCode::FOUND);
+        self.traffic.count(status);
+        request.manner.write_redirect(status, write_location, out);
+    }
+
+    async fn pass_gates(
+        &self,
+        record: Record<'_>,
+        request: &Request<'_>,
+    ) -> Result<Gates, Problem> {
+        let (
+            Steering {
+                max_clicks,
+                password_hash,
+                ..
+            },
+            subject,
+        ) = (record.steering(), record.subject());
+        let (node, head, is_post) = (self.node, request.head, request.head.method == "POST");
+        let is_a_look = request.manner.is_head || head.is_prefetch || is_bot(head.user_agent);
+        if !is_post && (is_a_look || password_hash.is_some()) {
+            return Ok(match max_clicks {
+                Some(limit) if !node.allowance.has_left(subject, limit).await? => Gates::UsedUp,
+                _ if password_hash.is_some() => Gates::Ask(pages::password_form(false)),
+                _ => Gates::Ask(pages::open_button()),
+            });
+        }
+        if let Some(hash) = password_hash {
+            node.limits
+                .admit_guess(subject.link, self.client_of(request))?;
+            let form =
+                url::form_urlencoded::parse(request.body).find(|(name, _)| name == "password");
+            let password = form
+                .map(|(_, value)| value.into_owned())
+                .filter(|text| text.len() <= MOST_PASSWORD_BYTES);
+            if !passwords::is_right(&node.tasks, password.unwrap_or_default(), hash).await? {
+                return Ok(Gates::Ask(pages::password_form(true)));
+            }
+        }
+        Ok(match max_clicks {
+            Some(limit) if !node.allowance.spend(subject, limit).await? => Gates::UsedUp,
+            _ => Gates::Open,
+        })
+    }
+}
+
+enum Gates {
+    Open,
+    UsedUp,
+    /// A page that tells nothing of the target, and whose button posts back.
+    Ask(Reply),
+}
+
+struct Guest<'a> {
+    worker: &'a Worker,
+    request: &'a Request<'a>,
+    subject: Subject,
+}
+
+impl Visitor for Guest<'_> {
+    fn user_agent(&self) -> &[u8] {
+        self.request.head.user_agent
+    }
+
+    fn accept_language(&self) -> &[u8] {
+        self.request.head.accept_language
+    }
+
+    fn query(&self) -> &str {
+        self.request.head.query.unwrap_or_default()
+    }
+
+    fn country(&self) -> Option<Country> {
+        let Request {
+            head, bytes, peer, ..
+        } = self.request;
+        let in_header =
+            crate::client::country_header(self.worker.node.settings(), *peer, &bytes[..head.len]);
+        let in_file = || {
+            self.worker
+                .countries
+                .borrow_mut()
+                .as_mut()?
+                .locate(self.worker.client_of(self.request))
+        };
+        Country::parse(in_header).or_else(in_file)
+    }
+
+    fn identity(&self) -> u64 {
+        let seed = self.worker.split_seed ^ self.subject.link.0;
+        let network = crate::client::subscriber(self.worker.client_of(self.request));
+        xxh3_64_with_seed(
+            self.user_agent(),
+            xxh3_64_with_seed(&network.to_le_bytes(), seed),
+        )
+    }
+}
+
+#[cold]
+pub(super) fn only_visits() -> Reply {
+    let problem = Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "a short URL takes GET and HEAD; links are made at /api/v1/links",
+    );
+    Reply::from(problem).with_header(http::header::ALLOW, HeaderValue::from_static("GET, HEAD"))
+}

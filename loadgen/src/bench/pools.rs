@@ -144,13 +144,15 @@ impl Pools {
             Row::Spot => (shares[2], String::new()),
             _ => (shares[1], split.collect::<Vec<_>>().join(", ")),
         };
+        // Between two flushes Redis is refilled, and serves some leases.
+        let least = if path == Row::RedisEmpty { 25.0 } else { 50.0 };
         let label = |what: &str| format!("{name}: {what}");
         rig.results.figures.extend([
             turns.percentile(&label("p99"), 99.0).at_most(TARGET_MICROS),
             Figure::new(&label("acquires"), "/s", turns.rates()).at_least(KEPT_UP * self.rate),
             // Without this, a row could pass by never taking its path.
             Figure::new(&label("codes by this path"), "%", [this_way])
-                .at_least(50.0)
+                .at_least(least)
                 .note(split),
         ]);
         if path == Row::Redis {

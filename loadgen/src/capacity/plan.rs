@@ -261,6 +261,12 @@ impl Needs {
                 "Cores and sizes need a server with links, and a key that may read /metrics.",
             ),
             (
+                self.total_links
+                    .and(basis.links)
+                    .is_some_and(|links| links < 100_000.0),
+                "With so few links, fixed costs inflate both sizes: measure with --links 100k or more.",
+            ),
+            (
                 self.total_links.and(basis.disk_bytes_per_link).is_some(),
                 "Disk is an upper bound for the links: a young store is mostly their recent events.",
             ),

@@ -78,7 +78,8 @@ impl Buffer {
     /// default limit of 1 MB for a message.
     pub const MOST_CLICKS: usize = 8_192;
 
-    /// The buffer must not be full.
+    /// The buffer must have room for a click. If it is full of texts, a user agent or referrer that
+    /// it does not hold yet is noted as unknown.
     #[inline]
     pub fn record(&mut self, visit: &Visit<'_>) {
         let entry = Entry {
@@ -105,7 +106,12 @@ impl Buffer {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= Self::MOST_CLICKS || self.bytes.len() >= MOST_TEXT_BYTES
+        !self.has_room_for_a_click() || self.bytes.len() >= MOST_TEXT_BYTES
+    }
+
+    #[inline]
+    pub fn has_room_for_a_click(&self) -> bool {
+        self.entries.len() < Self::MOST_CLICKS
     }
 
     pub fn is_empty(&self) -> bool {
@@ -142,6 +148,11 @@ impl Buffer {
 
     #[cold]
     fn add(&mut self, header: Header, text: &[u8], hash: u64) -> u16 {
+        // One click's texts always fit, so a buffer that is exchanged when full loses none.
+        let is_overfull = self.bytes.len() >= MOST_TEXT_BYTES + AGENT_BYTES + ORIGIN_BYTES;
+        if is_overfull && text.len() > LANGUAGE_BYTES {
+            return self.place(header, b"?");
+        }
         let (place, start) = (self.texts.len() as u16, self.bytes.len() as u32);
         self.bytes.extend_from_slice(text);
         self.texts.push((header, start..self.bytes.len() as u32));

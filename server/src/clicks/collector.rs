@@ -1,6 +1,6 @@
 //! Classifies the workers' buffers, and writes them to the spool as numbered batches.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::node::Base;
 /// At most 80 MB, and five seconds of one core's clicks, for when the disk stalls. Each worker
 /// adds a place, so that they can all hand over at once.
 const WAITING_BUFFERS: usize = 128;
+const WAITING_WHEN_BEHIND: usize = 8;
 /// Workers hand over at the same tick. Their buffers share a batch while it is small, since even
 /// a file with one click takes a block of the disk.
 const GATHER: Duration = Duration::from_millis(10);
@@ -27,6 +28,8 @@ pub struct Collector {
     /// `None` asks for a stop, behind the buffers that are waiting.
     full: SyncSender<Option<Buffer>>,
     spare: &'static Mutex<Vec<Buffer>>,
+    waiting: &'static AtomicUsize,
+    behind_from: usize,
     counters: &'static Counters,
     thread: Thread,
 }
@@ -41,6 +44,7 @@ impl Collector {
         let settings = base.settings();
         let (full, buffers) = sync_channel(WAITING_BUFFERS + settings.worker_count());
         let spare = crate::forever(Mutex::new(Vec::new()));
+        let waiting = crate::forever(AtomicUsize::new(0));
         let work = Work {
             classifier: Classifier::new(&base.store.secret),
             countries,
@@ -57,13 +61,21 @@ impl Collector {
             spare,
             most_spare: 2 * settings.worker_count(),
         };
-        let thread = Thread::start(&base.tasks, "click collector", move |_| work.run(&buffers));
+        let thread = Thread::start(&base.tasks, "click collector", move |_| {
+            work.run(&buffers, waiting)
+        });
         Ok(Self {
             full,
             spare,
+            waiting,
+            behind_from: WAITING_WHEN_BEHIND + settings.worker_count(),
             counters,
             thread,
         })
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.waiting.load(Relaxed) >= self.behind_from
     }
 
     /// Takes a worker's buffer, and leaves an empty one in its place.
@@ -75,11 +87,13 @@ impl Collector {
             .and_then(|mut spare| spare.pop())
             .unwrap_or_default();
         let clicks = buffer.len();
+        self.waiting.fetch_add(1, Relaxed);
         if self
             .full
             .try_send(Some(std::mem::replace(buffer, empty)))
             .is_err()
         {
+            self.waiting.fetch_sub(1, Relaxed);
             self.counters
                 .lose(clicks, "they come faster than the spool takes them");
         }
@@ -103,7 +117,7 @@ struct Work {
 }
 
 impl Work {
-    fn run(mut self, buffers: &Receiver<Option<Buffer>>) {
+    fn run(mut self, buffers: &Receiver<Option<Buffer>>, waiting: &AtomicUsize) {
         loop {
             let patience = if self.batch.clicks.list.is_empty() {
                 Duration::MAX
@@ -111,7 +125,10 @@ impl Work {
                 GATHER
             };
             match buffers.recv_timeout(patience) {
-                Ok(Some(buffer)) => self.take(buffer),
+                Ok(Some(buffer)) => {
+                    waiting.fetch_sub(1, Relaxed);
+                    self.take(buffer);
+                }
                 Err(RecvTimeoutError::Timeout) => self.write(),
                 Ok(None) | Err(RecvTimeoutError::Disconnected) => return self.write(),
             }

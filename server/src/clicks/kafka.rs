@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use hopwire_core::clicks::{Batch, Quarter};
 use jiff::Timestamp;
 use rdkafka::Message;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use serde::Deserialize;
@@ -20,7 +20,7 @@ use super::pending::{LinksMade, Pending};
 use super::spool::Spool;
 use super::thread::{Stop, Thread};
 use crate::config::Settings;
-use crate::kafka::{DEADLINE, LINKS_TOPIC, Logs, client_config, ensure_topic};
+use crate::kafka::{Cause, DEADLINE, LINKS_TOPIC, Logs, client_config, ensure_topic};
 use crate::log::warn_sparingly;
 use crate::node::Base;
 use crate::store::Store;
@@ -28,6 +28,7 @@ use crate::store::Store;
 const TOPIC: &str = "hopwire.clicks";
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(500);
+const LEAVE_WITHIN: Duration = Duration::from_millis(500);
 /// Each is under 1 MB.
 const BATCHES_AT_ONCE: usize = 8;
 /// Bits of an event's place that count the events of one version.
@@ -104,7 +105,7 @@ fn send(
 
 /// A member of the installation's consumer group.
 pub struct FromKafka {
-    consumer: BaseConsumer<Logs>,
+    consumer: &'static BaseConsumer<Cause>,
     settings: &'static Settings,
     installation: &'static str,
     counters: &'static Counters,
@@ -140,9 +141,11 @@ impl FromKafka {
             .set("fetch.max.bytes", "2000000")
             .set("fetch.queue.backoff.ms", "10");
         Ok(Self {
-            consumer: config
-                .create_with_context(Logs)
-                .context("the Kafka settings are not usable")?,
+            consumer: crate::forever(
+                config
+                    .create_with_context(Cause::default())
+                    .context("the Kafka settings are not usable")?,
+            ),
             settings,
             installation: &store.name,
             counters,
@@ -160,6 +163,11 @@ impl FromKafka {
         self.consumer.subscribe(&topics)?;
         self.is_subscribed = true;
         Ok(())
+    }
+
+    fn warn(&self, error: &anyhow::Error) {
+        let cause = self.consumer.context().explain(error);
+        warn_sparingly(format_args!("cannot read clicks from Kafka: {cause}"));
     }
 
     /// Passes over what belongs to another installation on the same brokers.
@@ -202,7 +210,9 @@ impl Source for FromKafka {
             && !stop.is_asked()
             && let Err(error) = self.subscribe()
         {
-            warn_sparingly(format_args!("cannot read clicks from Kafka: {error:#}"));
+            // Polling is what hands the consumer's own failures to its context.
+            while self.consumer.poll(Duration::ZERO).is_some() {}
+            self.warn(&error);
             return stop.sleep_until(Instant::now() + RETRY);
         }
         // Past the deadline it still takes what has been fetched, or it could not catch up.
@@ -220,7 +230,7 @@ impl Source for FromKafka {
                         );
                     }
                 }
-                Some(Err(error)) => warn_sparingly(format_args!("kafka: {error}")),
+                Some(Err(error)) => self.warn(&error.into()),
                 None if Instant::now() >= deadline => break,
                 None => {}
             }
@@ -235,4 +245,15 @@ impl Source for FromKafka {
     }
 }
 
-impl ConsumerContext for Logs {}
+impl Drop for FromKafka {
+    /// Leaving the group hands the partitions on at once. The library would wait for that without
+    /// limit, which takes seconds while the group waits for a member that has died.
+    fn drop(&mut self) {
+        let give_up_at = Instant::now() + LEAVE_WITHIN;
+        if self.consumer.close_queue().is_ok() {
+            while !self.consumer.closed() && Instant::now() < give_up_at {
+                self.consumer.poll(LEAVE_WITHIN / 50);
+            }
+        }
+    }
+}

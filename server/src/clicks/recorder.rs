@@ -57,7 +57,8 @@ impl Recorder {
             accept_language: head.accept_language,
             country: crate::client::country_header(self.settings, peer, &bytes[..head.len]),
         });
-        if buffer.is_full() {
+        // In a flood of new user agents or referrers, it is better to lose names than clicks.
+        if buffer.is_full() && !(buffer.has_room_for_a_click() && self.collector.is_behind()) {
             self.collector.exchange(&mut buffer);
         }
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
-/// The last failure of a producer's connections, such as a wrong password.
+/// The last failure of a client's connections, such as a wrong password.
 #[derive(Clone, Default)]
 pub struct Cause(Arc<Mutex<Option<String>>>);
 
@@ -33,6 +34,8 @@ impl ClientContext for Cause {
         }
     }
 }
+
+impl ConsumerContext for Cause {}
 
 impl ProducerContext for Cause {
     type DeliveryOpaque = ();

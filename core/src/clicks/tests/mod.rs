@@ -251,6 +251,23 @@ fn a_flood_of_names_is_counted_in_a_bounded_rollup() {
 }
 
 #[test]
+fn a_buffer_that_is_full_of_texts_still_counts_clicks() {
+    let (mut buffer, mut clicks) = (Buffer::default(), Clicks::default());
+    while buffer.has_room_for_a_click() {
+        let referrer = format!("https://{:0200}.example/", buffer.len());
+        buffer.record(&Visit {
+            referrer: referrer.as_bytes(),
+            ..VISIT
+        });
+    }
+    Classifier::new(&Secret([7; 16])).classify(&buffer, VISIT.unix_second, |_| None, &mut clicks);
+    assert!(clicks.names.texts().len() < 700);
+    let [browsers, _, _, referrers, ..] = report(&clicks, [""; 4]).unwrap().breakdowns;
+    assert_eq!(browsers, [("Chrome".into(), Buffer::MOST_CLICKS as u64)]);
+    assert_eq!(referrers[0].0, "unknown");
+}
+
+#[test]
 fn visitors_are_exact_while_few_and_then_within_two_percent() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut whole = Sketch::default();

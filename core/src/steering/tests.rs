@@ -54,7 +54,7 @@ fn a_plain_link_has_no_steering() {
             title: Some("Title".into()),
             ..Details::default()
         }),
-        []
+        b""
     );
 }
 

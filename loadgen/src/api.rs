@@ -155,6 +155,10 @@ impl Api {
     /// Makes `count` links through the batch API. The URLs are the same every time, so that
     /// the server can reuse the links of an earlier run.
     pub fn seed(&self, count: usize) -> Result<Vec<Seeded>> {
+        self.seed_with(count, |url| json!({ "url": url }))
+    }
+
+    pub fn seed_with(&self, count: usize, link: fn(String) -> Value) -> Result<Vec<Seeded>> {
         #[derive(Deserialize)]
         struct Batch {
             results: Vec<Outcome>,
@@ -170,7 +174,7 @@ impl Api {
         while seeded.len() < count {
             interrupt::check()?;
             let size = SEED_BATCH.min(count - seeded.len());
-            let links = urls.by_ref().take(size).map(|url| json!({ "url": url }));
+            let links = urls.by_ref().take(size).map(link);
             let body = json!({ "links": links.collect::<Value>() });
             let answer = self.call("POST", "/api/v1/links/batch", Some(&body))?;
             let batch = serde_json::from_str(&answer).ok();

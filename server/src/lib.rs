@@ -18,6 +18,7 @@ mod client;
 pub mod config;
 mod data_dir;
 pub mod feed;
+pub mod grpc;
 pub mod http;
 mod json;
 #[cfg(feature = "kafka")]

@@ -37,6 +37,11 @@ pub fn run(config: Config) -> anyhow::Result<()> {
         let node = Node::start(config, store, base_url, admin_key)
             .await
             .context("cannot start")?;
+        let grpc = node
+            .settings()
+            .grpc_listen
+            .map(|address| crate::grpc::listen(node, address).map(tokio::spawn))
+            .transpose()?;
         let mut workers = Workers::start(node, listeners)?;
         tracing::info!(
             store = node.store.db.dialect().name,
@@ -53,6 +58,10 @@ pub fn run(config: Config) -> anyhow::Result<()> {
         tracing::info!("stopping");
         node.tasks.begin_stop();
         workers.stop().await;
+        if let Some(calls) = grpc {
+            // Calls that take longer are cut off, as requests are.
+            let _ = tokio::time::timeout(crate::worker::GRACE, calls).await;
+        }
         node.stop().await;
         tracing::info!("stopped");
         result

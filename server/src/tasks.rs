@@ -90,6 +90,15 @@ impl Tasks {
         self.is_stopping.send_replace(true);
     }
 
+    pub async fn stopping(&self) {
+        // The sender is in `self`, so this cannot fail.
+        let _ = self
+            .is_stopping
+            .subscribe()
+            .wait_for(|&is_stopping| is_stopping)
+            .await;
+    }
+
     pub fn is_stopping(&self) -> bool {
         *self.is_stopping.borrow()
     }

@@ -10,15 +10,24 @@ const YEAR_ZERO: Timestamp = Timestamp::constant(-62_167_219_200, 0);
 #[derive(Clone, Copy)]
 pub struct Time(pub Timestamp);
 
+const FIX: &str = "expected an RFC 3339 time with its offset, such as 2030-05-01T12:00:00Z";
+
+impl std::str::FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse()
+            .ok()
+            .filter(|&time| time >= YEAR_ZERO)
+            .map(Self)
+            .ok_or(FIX)
+    }
+}
+
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        const FIX: &str = "expected an RFC 3339 time with its offset, such as 2030-05-01T12:00:00Z";
-        let time = String::deserialize(field)
-            .ok()
-            .and_then(|text| text.parse().ok());
-        time.filter(|&time| time >= YEAR_ZERO)
-            .map(Self)
-            .ok_or_else(|| serde::de::Error::custom(FIX))
+        let time = String::deserialize(field).map_or(Err(FIX), |text| text.parse());
+        time.map_err(serde::de::Error::custom)
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::process::Server;
 use super::rig::{self, Rig, RigOptions};
 use super::turns::{Entrant, Turns};
-use super::{clicks, nginx};
+use super::{clicks, nginx, rules};
 use crate::api::Seeded;
 use crate::engine::KEPT_UP;
 use crate::figure::Figure;
@@ -59,6 +59,8 @@ enum Row {
     Uncounted,
     /// Zipf redirects with Hopwire on epoll
     Epoll,
+    /// Links with rules, and plain links beside a list of blocked hosts
+    Rules,
     /// Durable creates, one a request
     Create,
     /// Durable creates, 1,000 a request
@@ -180,6 +182,10 @@ impl Field {
             Row::Epoll => self.with("--io-driver=epoll", |field| {
                 field.redirects(name, Keys::Zipf, 1, 1.15, None)
             }),
+            Row::Rules => self
+                .hopwire
+                .freeze()
+                .and_then(|()| rules::measure(&self.rig)),
             Row::Create => self.creates(name),
             Row::Batch => self.batches(name),
         }

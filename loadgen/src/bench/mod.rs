@@ -9,6 +9,7 @@ mod pgbench;
 pub mod pools;
 mod process;
 mod rig;
+mod rules;
 mod stack;
 mod turns;
 mod usual_way;

@@ -30,11 +30,11 @@ pub(super) struct PoolQuery {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(super) struct CountQuery {
+pub struct CountQuery {
     /// The pool's name, if it is not the default one.
-    pool: Option<String>,
+    pub pool: Option<String>,
     #[param(minimum = 1)]
-    count: Option<usize>,
+    pub count: Option<usize>,
 }
 
 impl PoolQuery {
@@ -50,6 +50,13 @@ impl PoolQuery {
 }
 
 impl CountQuery {
+    pub async fn acquire(self, node: &Node, slot: Slot) -> Result<Vec<Code>, Problem> {
+        let (query, count) = self.split(1, MOST_CODES)?;
+        let mut codes = Vec::with_capacity(count);
+        query.pool(node)?.acquire(slot, count, &mut codes).await?;
+        Ok(codes)
+    }
+
     fn split(self, usual: usize, most: usize) -> Result<(PoolQuery, usize), Problem> {
         let count = Some(self.count.unwrap_or(usual)).filter(|count| (1..=most).contains(count));
         let count = count
@@ -78,9 +85,9 @@ struct Codes {
 
 /// What both a worker and the router call.
 pub async fn acquire_from(node: &Node, slot: Slot, query: Option<&str>) -> Answer {
-    let (query, count) = parse_query::<CountQuery>(query)?.split(1, MOST_CODES)?;
-    let mut codes = Vec::with_capacity(count);
-    query.pool(node)?.acquire(slot, count, &mut codes).await?;
+    let codes = parse_query::<CountQuery>(query)?
+        .acquire(node, slot)
+        .await?;
     Ok(Reply::ok(&Codes { codes }))
 }
 

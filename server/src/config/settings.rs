@@ -22,6 +22,9 @@ pub struct Settings {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS")]
     pub listen: SocketAddr,
+    /// An address for the gRPC interface, which has no TLS [default: off]
+    #[arg(long, value_name = "ADDRESS")]
+    pub grpc_listen: Option<SocketAddr>,
     /// What short URLs start with [default: from --listen]
     #[arg(long, value_name = "URL", value_parser = values::base_url)]
     pub base_url: Option<Url>,

@@ -134,10 +134,7 @@ impl<'a> Head<'a> {
             (10, b'u') if is("user-agent") => self.user_agent = value,
             (11, b's') if is("sec-purpose") => self.is_prefetch = value.starts_with(b"prefetch"),
             (13, b'a') if is("authorization") => {
-                let bearer = value
-                    .split_at_checked(7)
-                    .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
-                self.api_key = self.api_key.or(bearer.map(|(_, key)| key.trim_ascii()));
+                self.api_key = self.api_key.or(bearer(value));
             }
             (14, b'c') if is("content-length") => {
                 set_once(&mut singles.content_length, "Content-Length", value)?
@@ -185,6 +182,14 @@ impl<'a> Head<'a> {
         (self.path, self.query) = (if path.is_empty() { "/" } else { path }, query);
         Ok(())
     }
+}
+
+/// The key in the value of an `Authorization` header.
+pub fn bearer(value: &[u8]) -> Option<&[u8]> {
+    let (scheme, key) = value.split_at_checked(7)?;
+    scheme
+        .eq_ignore_ascii_case(b"bearer ")
+        .then(|| key.trim_ascii())
 }
 
 #[inline]

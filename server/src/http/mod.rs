@@ -6,5 +6,5 @@ pub mod pages;
 mod reply;
 
 pub use chunked::Chunked;
-pub use head::{Framing, Head, to_request};
+pub use head::{Framing, Head, bearer, to_request};
 pub use reply::{Manner, Reply};

@@ -103,7 +103,12 @@ impl Pool {
         }
     }
 
-    async fn generate(&'static self, mut left: u64, time_limit: Duration) -> Result<(), Problem> {
+    /// Adds `left` new codes to the shared tier, or as many as the time allows.
+    pub async fn generate(
+        &'static self,
+        mut left: u64,
+        time_limit: Duration,
+    ) -> Result<(), Problem> {
         let began = Instant::now();
         while left > 0 && began.elapsed() < time_limit {
             let (round, mut blocks, mut spent) = (Instant::now(), Vec::new(), Ok(()));

@@ -316,7 +316,7 @@ impl Pool {
         Ok(())
     }
 
-    fn clear_locals(&self) {
+    pub fn clear_locals(&self) {
         self.locals
             .iter()
             .for_each(|local| local.0.lock().codes = LocalPool::default());

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use hopwire_core::pool::Demand;
 use tokio::time::timeout;
 
-use super::{Local, Pool};
+use super::{Pool, Slot};
 
 /// A local pool holds this much of its recent demand.
 const DEMAND_HELD: Duration = Duration::from_secs(2);
@@ -22,10 +22,11 @@ impl Pool {
         let mut demands = Vec::from_iter(self.locals.iter().map(|_| (Demand::default(), false)));
         loop {
             let (mut has_leased, mut is_dry) = (false, false);
-            for (local, (demand, is_filling)) in self.locals.iter().zip(&mut demands) {
-                let wanted = self.resize(local, demand, is_filling, started.elapsed());
+            let slots = std::iter::once(Slot::Background).chain((0..).map(Slot::Worker));
+            for ((demand, is_filling), slot) in demands.iter_mut().zip(slots) {
+                let wanted = self.resize(slot, demand, is_filling, started.elapsed());
                 if wanted > 0 && !is_dry {
-                    is_dry = !self.refill(local, wanted).await;
+                    is_dry = !self.refill(slot, wanted).await;
                     has_leased |= !is_dry;
                 }
             }
@@ -41,14 +42,8 @@ impl Pool {
 
     /// Sizes a local pool by its demand, and says how many codes to add. Once below its
     /// threshold, it is filled right up.
-    fn resize(
-        &self,
-        local: &Local,
-        demand: &mut Demand,
-        is_filling: &mut bool,
-        now: Duration,
-    ) -> u64 {
-        let local = &mut *local.0.lock();
+    fn resize(&self, slot: Slot, demand: &mut Demand, is_filling: &mut bool, now: Duration) -> u64 {
+        let local = &mut *self.local(slot).lock();
         demand.observe(local.usage.pooled_codes + local.usage.spot_codes, now);
         let most = MOST_LOCAL_CODES.min(self.ids.capacity / 1_000);
         local.target = demand
@@ -66,15 +61,15 @@ impl Pool {
         if *is_filling { local.target - level } else { 0 }
     }
 
-    /// False if the shared tier is empty or cannot be reached.
-    async fn refill(&self, local: &Local, wanted: u64) -> bool {
+    /// One lease into a local pool. False if the shared tier is empty or cannot be reached.
+    pub async fn refill(&self, slot: Slot, wanted: u64) -> bool {
         let _turn = self.turn.read().await;
         let count = wanted
             .div_ceil(self.settings.batch_size)
             .min(BLOCKS_A_LEASE);
         let blocks = self.shared.lease(count as usize).await.unwrap_or_default();
         let leased: u64 = blocks.iter().map(|block| block.len() as u64).sum();
-        let local = &mut local.0.lock().codes;
+        let local = &mut self.local(slot).lock().codes;
         blocks.into_iter().for_each(|block| local.add(block));
 
         // An estimate until the next refresh, which wakes the generator before the tier runs dry.

@@ -35,7 +35,7 @@ use crate::redirect::Scratch;
 /// How often workers wake to check deadlines. The runtime drives it, so their loops need no timers.
 const TICK: Duration = Duration::from_millis(100);
 /// How long a stop waits for requests under way.
-const GRACE: Duration = Duration::from_secs(10);
+pub const GRACE: Duration = Duration::from_secs(10);
 /// Files that the store, the log and the other services need.
 const SPARE_FILES: u64 = 256;
 

@@ -9,6 +9,7 @@ mod cluster;
 mod codes;
 mod domains;
 mod durability;
+mod grpc;
 mod keys;
 mod links;
 mod pools;

@@ -1,0 +1,197 @@
+//! The gRPC interface: the operations and keys of the HTTP API, in another envelope.
+
+mod messages;
+
+/// Generated from `proto/hopwire.proto`, with a client.
+pub mod proto {
+    tonic::include_proto!("hopwire.v1");
+}
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context;
+use hopwire_core::{Code, LinkKey};
+use http::StatusCode;
+use prost::Message;
+use tonic::metadata::MetadataMap;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Response, Status};
+
+use proto::batch_result::Result as Item;
+use proto::links_server::{Links, LinksServer};
+
+use crate::api::create::{self, MOST_LINKS, RequestKey};
+use crate::api::{self, LinkView, Right};
+use crate::node::Node;
+use crate::pool::Slot;
+use crate::problem::Problem;
+use crate::registry::Caller;
+
+const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hopwire.descriptors"));
+const CALLS_A_CONNECTION: u32 = 256;
+
+/// Binds the port, and returns what serves it until the node stops and its calls have ended.
+pub fn listen(
+    node: &'static Node,
+    address: SocketAddr,
+) -> anyhow::Result<impl Future<Output = ()>> {
+    let incoming = TcpIncoming::bind(address)
+        .with_context(|| format!("cannot listen on {address}; choose another --grpc-listen"))?;
+    tracing::info!("gRPC is on {}", incoming.local_addr()?);
+    let links =
+        LinksServer::new(Service(node)).max_decoding_message_size(node.settings().max_body_size);
+    // Before the message is read, so that no stranger can make the server hold a large one.
+    let guard = move |request: Request<()>| {
+        if let Some(peer) = request.remote_addr() {
+            node.limits.admit_address(|| peer.ip().to_canonical())?;
+        }
+        node.registry.now().keys.check(key_of(request.metadata()))?;
+        Ok(request)
+    };
+    let reflection = tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(DESCRIPTORS)
+        .build_v1()?;
+    let server = Server::builder()
+        .max_concurrent_streams(CALLS_A_CONNECTION)
+        .http2_keepalive_interval(Some(Duration::from_secs(60)))
+        .add_service(InterceptedService::new(links, guard))
+        .add_service(reflection)
+        .serve_with_incoming_shutdown(incoming.with_nodelay(Some(true)), node.tasks.stopping());
+    Ok(async {
+        server
+            .await
+            .unwrap_or_else(|error| tracing::error!("gRPC has stopped: {error}"))
+    })
+}
+
+fn key_of(metadata: &MetadataMap) -> Option<&[u8]> {
+    let value = |name| metadata.get(name).map(|value| value.as_bytes());
+    value("x-api-key").or_else(|| crate::http::bearer(value("authorization")?))
+}
+
+struct Service(&'static Node);
+
+impl Service {
+    async fn admit<T>(&self, request: &Request<T>, right: Right) -> Result<Caller, Problem> {
+        api::admit(self.0, key_of(request.metadata()), right).await
+    }
+
+    async fn create_all(
+        &self,
+        request: Request<proto::NewLinks>,
+    ) -> Result<Vec<Result<proto::Link, Problem>>, Problem> {
+        let caller = self.admit(&request, Right::Create).await?;
+        let (metadata, _, message) = request.into_parts();
+        if message.links.len() > MOST_LINKS {
+            return Err(Problem::bad_field(
+                "links",
+                format_args!("takes at most {MOST_LINKS} items"),
+            ));
+        }
+        let key = match metadata.get("idempotency-key") {
+            Some(key) => RequestKey::new(Some(key.as_bytes()), &message.encode_to_vec())?,
+            None => RequestKey::default(),
+        };
+        let links = Vec::from_iter(message.links.into_iter().map(messages::new_link));
+        let outcomes = create::many(self.0, caller, &key, links.into_iter()).await?;
+        let mut views = LinkView::written(self.0, outcomes.iter().flatten())
+            .await
+            .into_iter();
+        let results = outcomes.iter().filter_map(|outcome| match outcome {
+            Ok(written) => Some(Ok(proto::Link {
+                reused: !written.is_new,
+                ..views.next()?.into()
+            })),
+            Err(problem) => Some(Err(problem.clone())),
+        });
+        Ok(results.collect())
+    }
+}
+
+#[tonic::async_trait]
+impl Links for Service {
+    async fn create(
+        &self,
+        request: Request<proto::NewLink>,
+    ) -> Result<Response<proto::Link>, Status> {
+        let request = request.map(|link| proto::NewLinks { links: vec![link] });
+        Ok(self.create_all(request).await?.remove(0)?.into())
+    }
+
+    async fn create_batch(
+        &self,
+        request: Request<proto::NewLinks>,
+    ) -> Result<Response<proto::BatchResults>, Status> {
+        let item = |result: Result<proto::Link, Problem>| match result {
+            Ok(link) => Item::Link(link.into()),
+            Err(problem) => Item::Problem(proto::Problem {
+                status: problem.status().as_u16().into(),
+                detail: problem.detail.into(),
+            }),
+        };
+        let results =
+            self.create_all(request)
+                .await?
+                .into_iter()
+                .map(|result| proto::BatchResult {
+                    result: Some(item(result)),
+                });
+        Ok(proto::BatchResults {
+            results: results.collect(),
+        }
+        .into())
+    }
+
+    async fn get(
+        &self,
+        request: Request<proto::GetRequest>,
+    ) -> Result<Response<proto::Link>, Status> {
+        let (caller, wanted) = (self.admit(&request, Right::Read).await?, request.get_ref());
+        let code = Code::wanted(&wanted.code).ok_or_else(Problem::no_such_link)?;
+        let key = LinkKey {
+            domain: self.0.domain_named(wanted.domain.as_deref()).await?,
+            code,
+        };
+        let link = api::links::find_link(self.0, caller, &key).await?;
+        Ok(Response::new(LinkView::one(self.0, &link).await.into()))
+    }
+
+    async fn acquire(
+        &self,
+        request: Request<proto::AcquireRequest>,
+    ) -> Result<Response<proto::Codes>, Status> {
+        self.admit(&request, Right::Create).await?;
+        let proto::AcquireRequest { count, pool } = request.into_inner();
+        let query = api::pool::CountQuery {
+            pool,
+            count: count.map(|count| count as usize),
+        };
+        let codes = query.acquire(self.0, Slot::Background).await?;
+        Ok(proto::Codes {
+            codes: codes.iter().map(Code::to_string).collect(),
+        }
+        .into())
+    }
+}
+
+impl From<Problem> for Status {
+    fn from(problem: Problem) -> Self {
+        let code = match problem.status() {
+            StatusCode::BAD_REQUEST => tonic::Code::InvalidArgument,
+            StatusCode::UNAUTHORIZED => tonic::Code::Unauthenticated,
+            StatusCode::FORBIDDEN => tonic::Code::PermissionDenied,
+            StatusCode::NOT_FOUND | StatusCode::GONE => tonic::Code::NotFound,
+            StatusCode::CONFLICT => tonic::Code::AlreadyExists,
+            StatusCode::UNPROCESSABLE_ENTITY => tonic::Code::FailedPrecondition,
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::INSUFFICIENT_STORAGE => {
+                tonic::Code::ResourceExhausted
+            }
+            StatusCode::SERVICE_UNAVAILABLE => tonic::Code::Unavailable,
+            _ => tonic::Code::Internal,
+        };
+        Self::new(code, problem.detail)
+    }
+}

@@ -36,6 +36,7 @@ pub mod registry;
 pub mod serve;
 pub mod store;
 pub mod tasks;
+pub mod transfer;
 mod worker;
 pub mod write;
 

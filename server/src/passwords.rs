@@ -30,6 +30,21 @@ pub async fn hash(tasks: &Tasks, password: String) -> Result<String, Problem> {
     in_turn(tasks, hash).await?.map_err(|_| Problem::internal())
 }
 
+/// Checks a hash that was made elsewhere. Every visitor's attempt will cost what it asks for.
+pub fn check_hash(hash: &str) -> Result<(), Problem> {
+    const MOST_KIB: u32 = 64 << 10;
+    let is_usable = |hash: PasswordHash| {
+        let costs = argon2::Params::try_from(&hash);
+        hash.algorithm.as_str().starts_with("argon2")
+            && hash.salt.is_some()
+            && hash.hash.is_some()
+            && costs.is_ok_and(|costs| costs.m_cost() <= MOST_KIB && costs.t_cost() <= 4)
+    };
+    let fix = "expected an Argon2 hash ($argon2id$…) of at most 64 MiB and 4 passes";
+    (PasswordHash::new(hash).is_ok_and(is_usable).then_some(()))
+        .ok_or_else(|| Problem::bad_field("password_hash", fix))
+}
+
 pub async fn is_right(tasks: &Tasks, password: String, hash: &str) -> Result<bool, Problem> {
     let _place = WAITING_VISITORS
         .try_acquire()

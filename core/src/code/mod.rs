@@ -6,9 +6,11 @@ mod strategy;
 #[cfg(target_arch = "x86_64")]
 mod vector;
 
+use std::borrow::Cow;
 use std::fmt;
 
 use compact_str::CompactString;
+use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 use unicode_properties::emoji::{is_tag_character, is_zwj};
@@ -42,33 +44,57 @@ pub enum CodeError {
     DotSegment,
     #[error("`{0}` is the name of a route; choose another")]
     Reserved(&'static str),
+    #[error("cannot contain {0}")]
+    Unreachable(&'static str),
 }
 
 impl Code {
     /// Checks a code that a user gave.
     pub fn parse(text: &str) -> Result<Self, CodeError> {
-        // Composing shortens text by at most three to one, so nothing longer can fit.
-        if text.len() > 3 * MAX_CODE_BYTES {
-            return Err(CodeError::Length);
-        }
-        let code: CompactString = if text.is_ascii() {
-            text.into()
-        } else {
-            text.nfc().collect()
-        };
-        if !(1..=MAX_CODE_CHARS).contains(&code.chars().count()) {
-            return Err(CodeError::Length);
-        }
+        let code = composed(text)?;
         if let Some(bad) = code.chars().find(|&c| !is_code_char(c)) {
             return Err(CodeError::Character(bad));
         }
         if let Some(first) = code.chars().next().filter(|&c| is_modifier(c)) {
             return Err(CodeError::LeadingModifier(first));
         }
-        if code == "." || code == ".." {
+        Self::reachable(code)
+    }
+
+    /// Checks a code that another shortener gave out. It is already in print, so any code that a
+    /// visitor can reach will do, such as `r&d` or `docs/start`.
+    pub fn adopt(text: &str) -> Result<Self, CodeError> {
+        let code = composed(text)?;
+        if let Some(bad) = code.chars().find(|c| c.is_control()) {
+            return Err(CodeError::Unreachable(match bad {
+                '\t' | '\n' | '\r' => "a tab or a line break",
+                _ => "a control character",
+            }));
+        }
+        if code.starts_with('/') || code.trim() != code {
+            return Err(CodeError::Unreachable(
+                "a slash at its start, or a space at either end",
+            ));
+        }
+        // Files spell codes both ways, so `%41` would come back from an export as `A`.
+        if matches!(
+            percent_decode(code.as_bytes()).into(),
+            Cow::<[u8]>::Owned(_)
+        ) {
+            return Err(CodeError::Unreachable("a percent-encoded character"));
+        }
+        Self::reachable(code)
+    }
+
+    fn reachable(code: CompactString) -> Result<Self, CodeError> {
+        if code.split('/').any(|part| part == "." || part == "..") {
             return Err(CodeError::DotSegment);
         }
-        match route_named(&code) {
+        let name = match code.split_once('/') {
+            Some((folder @ ("admin" | "api"), _)) => folder,
+            _ => &code,
+        };
+        match route_named(name) {
             Some(route) => Err(CodeError::Reserved(route)),
             None => Ok(Self(code)),
         }
@@ -96,6 +122,20 @@ impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+fn composed(text: &str) -> Result<CompactString, CodeError> {
+    // Composing shortens text by at most three to one, so nothing longer can fit.
+    if text.len() > 3 * MAX_CODE_BYTES {
+        return Err(CodeError::Length);
+    }
+    let code: CompactString = if text.is_ascii() {
+        text.into()
+    } else {
+        text.nfc().collect()
+    };
+    let fits = (1..=MAX_CODE_CHARS).contains(&code.chars().count());
+    fits.then_some(code).ok_or(CodeError::Length)
 }
 
 /// The route that would hide `code`, if any.
@@ -143,6 +183,18 @@ mod tests {
             &longest,
         ] {
             assert_eq!(Code::parse(text).unwrap().as_str(), text);
+        }
+    }
+
+    #[test]
+    fn adopts_whatever_can_be_visited() {
+        for text in ["r&d", "docs/start", "docs/", "a b", "100%", "metrics/q1"] {
+            assert_eq!(Code::adopt(text).unwrap().as_str(), text);
+        }
+        for text in [
+            "", "api", "api/x", "admin/", "batch", "a/../b", "/a", "a ", "a\tb", "a\u{85}b", "a%41",
+        ] {
+            assert!(Code::adopt(text).is_err(), "{text:?}");
         }
     }
 

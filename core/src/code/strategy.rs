@@ -108,7 +108,14 @@ impl Encoder {
 
     /// The code that the hash strategy tries first.
     pub fn code_of(&self, target: &Target) -> Option<Code> {
-        let hash = xxh3_64_with_seed(target.as_str().as_bytes(), self.url_seed?);
+        self.code_of_hash(xxh3_64_with_seed(
+            target.as_str().as_bytes(),
+            self.url_seed?,
+        ))
+    }
+
+    /// A code of this shape, unless a route would hide it.
+    pub fn code_of_hash(&self, hash: u64) -> Option<Code> {
         let code = self.shape.encode(hash % self.shape.size());
         super::route_named(code.as_str()).is_none().then_some(code)
     }

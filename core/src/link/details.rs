@@ -7,7 +7,7 @@ use super::{Rule, Target};
 use crate::steering::{Steering, USUAL_STATUS};
 
 /// The largest whole number that every JSON reader keeps exact.
-const MAX_CLICKS: u64 = (1 << 53) - 1;
+pub const MAX_CLICKS: u64 = (1 << 53) - 1;
 const MAX_TITLE_CHARS: usize = 1_024;
 const MAX_TAGS: usize = 50;
 const MAX_TAG_CHARS: usize = 100;
@@ -43,10 +43,17 @@ pub struct Details {
     /// How often the code has been deleted and taken anew. Each time, its clicks start from none.
     #[serde(skip_serializing_if = "is_zero")]
     pub generation: u16,
+    /// The clicks that it had before it was imported. They count only in its total.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub earlier_clicks: u64,
+    /// A hash of the imported row, if that had no code. By it the row finds its link again, even
+    /// after an edit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported_row: Option<u64>,
 }
 
-fn is_zero(number: &u16) -> bool {
-    *number == 0
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -8,7 +8,7 @@ mod time;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use details::{Details, DetailsError};
+pub use details::{Details, DetailsError, MAX_CLICKS};
 pub use rules::{Device, MOST_RULES, Rule, RuleError, System, Variant};
 pub use target::{Target, TargetError, TargetPolicy};
 pub use time::Time;

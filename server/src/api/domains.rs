@@ -40,7 +40,7 @@ impl From<&Site> for DomainView {
 }
 
 /// Fields that are left out stay as they are, and `null` clears one.
-#[derive(Deserialize, ToSchema)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DomainFields {
     /// Needed to register a domain, and cannot be changed.

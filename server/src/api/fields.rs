@@ -165,6 +165,7 @@ impl NewLink<'_> {
             target,
             details,
             idempotency,
+            past: None,
         })
     }
 }

@@ -113,19 +113,11 @@ pub async fn add(node: &Node, new: NewKey) -> Result<KeyView, Problem> {
         .transpose()
         .map_err(|cause| Problem::bad_field("rate_limit", cause))?;
 
-    let (id, secret) = (
-        Caller::FIRST_STORED + node.store.reserve("keys", 1).await?.start,
-        Secret::generate(),
-    );
-    if id > MOST_KEYS {
-        return Err(Problem::conflict(format!(
-            "{MOST_KEYS} keys have been made, which is the most; rotate one instead"
-        )));
-    }
+    let (id, secret) = (next_number(node).await?, Secret::generate());
     let key = Key {
-        id: id as u32,
+        id,
         name: name.into(),
-        owner: Owner(id as u32),
+        owner: Owner(id),
         owner_name: owner_name.into(),
         role,
         secret: Secret::of(secret.as_bytes()),
@@ -140,6 +132,29 @@ pub async fn add(node: &Node, new: NewKey) -> Result<KeyView, Problem> {
             "name: another key has it; revoke or rotate that one, or choose another",
         )),
     }
+}
+
+/// Keys and owners are numbered together.
+async fn next_number(node: &Node) -> Result<u32, Problem> {
+    let number = Caller::FIRST_STORED + node.store.reserve("keys", 1).await?.start;
+    if number > MOST_KEYS {
+        return Err(Problem::conflict(format!(
+            "{MOST_KEYS} keys and owners have been made, which is the most; rotate a key instead"
+        )));
+    }
+    Ok(number as u32)
+}
+
+/// The owner of this name. If it is new, it has no key until one is made for it.
+pub async fn ensure_owner(node: &Node, name: &str, dry_run: bool) -> Result<Owner, Problem> {
+    let name = check_label("owner", name)?;
+    let find = || node.registry.now().keys.owner_named(name);
+    if let Some(owner) = find().or(dry_run.then_some(Owner(u32::MAX))) {
+        return Ok(owner);
+    }
+    let add = Store::add_owner(Owner(next_number(node).await?), name);
+    registry::change(node, Table::Keys, vec![add]).await?;
+    find().ok_or_else(Problem::internal)
 }
 
 pub async fn rotate(node: &Node, id: &str) -> Result<KeyView, Problem> {

@@ -41,7 +41,13 @@ pub struct ListQuery {
 }
 
 impl ListQuery {
-    async fn listing(
+    pub(super) fn limit_within(&self, usual: usize, largest: usize) -> Result<usize, Problem> {
+        Some(self.limit.unwrap_or(usual))
+            .filter(|limit| (1..=largest).contains(limit))
+            .ok_or_else(|| Problem::bad_field("limit", format_args!("must be from 1 to {largest}")))
+    }
+
+    pub async fn listing(
         &self,
         node: &Node,
         caller: Caller,
@@ -89,13 +95,7 @@ impl ListQuery {
         node: &Node,
         caller: Caller,
     ) -> Result<(Vec<Link>, Option<String>), Problem> {
-        let limit = self.limit.unwrap_or(USUAL_PAGE);
-        if !(1..=LARGEST_PAGE).contains(&limit) {
-            return Err(Problem::bad_field(
-                "limit",
-                format_args!("must be from 1 to {LARGEST_PAGE}"),
-            ));
-        }
+        let limit = self.limit_within(USUAL_PAGE, LARGEST_PAGE)?;
         // One more tells whether there is a next page.
         let mut links = node
             .store

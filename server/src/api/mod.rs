@@ -14,6 +14,7 @@ mod openapi;
 pub mod pool;
 pub mod qr;
 mod stats;
+mod transfer;
 mod view;
 
 use axum::Router;
@@ -48,6 +49,8 @@ pub fn router(node: &'static Node) -> Router {
         ))
         .routes(routes!(links::link_history))
         .routes(routes!(qr::link_qr))
+        .routes(routes!(transfer::import_links))
+        .routes(routes!(transfer::export_links))
         .routes(routes!(keys::list_keys, keys::create_key))
         .routes(routes!(keys::revoke_key))
         .routes(routes!(keys::rotate_key))

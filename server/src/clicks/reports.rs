@@ -92,7 +92,9 @@ impl Reports {
     /// All the clicks by people that each link has had, whatever the retention. If they cannot be
     /// read there are none, since the link itself is still worth showing.
     pub async fn totals(&self, links: impl IntoIterator<Item = &Link>) -> Vec<Option<u64>> {
-        let subjects = Vec::from_iter(links.into_iter().map(Link::subject));
+        let (subjects, earlier): (Vec<_>, Vec<_>) = (links.into_iter())
+            .map(|link| (link.subject(), link.details.earlier_clicks))
+            .unzip();
         let count = subjects.len();
         if count == 0 {
             return Vec::new();
@@ -102,7 +104,9 @@ impl Reports {
             .off_the_runtime(move |tables| read::totals(tables, &subjects))
             .await
         {
-            Ok(totals) => totals.into_iter().map(Some).collect(),
+            Ok(totals) => std::iter::zip(totals, earlier)
+                .map(|(here, earlier)| Some(here + earlier))
+                .collect(),
             Err(_) => vec![None; count],
         }
     }

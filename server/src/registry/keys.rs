@@ -118,7 +118,7 @@ pub struct Keys {
 
 impl Keys {
     /// `stored` is in order of id.
-    pub(super) fn new(admin_key: Secret, stored: Vec<Key>) -> Self {
+    pub(super) fn new(admin_key: Secret, stored: Vec<Key>, owners: Vec<(Owner, Arc<str>)>) -> Self {
         let usable = stored
             .iter()
             .filter(|key| key.revoked_at.is_none())
@@ -140,14 +140,9 @@ impl Keys {
                     ),
                 )
             });
-        let owners = stored.iter().map(|key| (key.owner, key.owner_name.clone()));
-        let built_in = [
-            (Owner::ADMIN, "admin".into()),
-            (Caller::ANONYMOUS.owner, "anonymous".into()),
-        ];
         Self {
             usable: usable.chain([(admin_key, (Caller::ADMIN, None))]).collect(),
-            owners: owners.chain(built_in).collect(),
+            owners: HashMap::from_iter(owners),
             stored,
         }
     }

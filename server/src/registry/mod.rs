@@ -46,7 +46,7 @@ impl Registry {
     ) -> Result<Self, StoreError> {
         let admin_key = Secret::of(admin_key.as_bytes());
         let tables = Tables {
-            keys: Keys::new(admin_key, Vec::new()).into(),
+            keys: Keys::new(admin_key, Vec::new(), Vec::new()).into(),
             domains: Domains::new(&base_url, Vec::new()).into(),
             blocked: Arc::default(),
         };
@@ -74,7 +74,10 @@ impl Registry {
         for table in changed {
             let mut tables = Tables::clone(&self.now());
             match table {
-                Table::Keys => tables.keys = Keys::new(self.admin_key, store.keys().await?).into(),
+                Table::Keys => {
+                    tables.keys =
+                        Keys::new(self.admin_key, store.keys().await?, store.owners().await?).into()
+                }
                 Table::Domains => {
                     tables.domains =
                         Domains::new(&self.policy.base_url, store.domains().await?).into()

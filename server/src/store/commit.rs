@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hopwire_core::clicks::Subject;
 use hopwire_core::{Link, LinkId, Owner, Version};
 use jiff::Timestamp;
 
@@ -19,6 +20,8 @@ pub struct Batch {
     pub replaced: Vec<Arc<Link>>,
     pub receipts: Vec<Receipt>,
     pub history: Vec<Revision>,
+    /// Clicks that imported links have already spent of their limits.
+    pub spent: Vec<(Subject, u64)>,
 }
 
 /// An `Idempotency-Key`, which is its owner's own.
@@ -110,6 +113,11 @@ impl Store {
                 ),
             ),
             history::add(&batch.history),
+            Sql::each(
+                "INSERT INTO spent (link, generation, clicks) VALUES ($1, $2, $3)",
+                (batch.spent.iter())
+                    .map(|&(of, clicks)| values![of.link, u32::from(of.generation), clicks]),
+            ),
         ];
         let edits = Sql::each(
             "INSERT INTO edits (version, domain, code) SELECT head, $1, $2 FROM feed",

@@ -1,5 +1,7 @@
 //! Keys, domains and blocked hosts. A write is returned as steps, to commit with its outbox row.
 
+use std::sync::Arc;
+
 use hopwire_core::{Domain, LinkId, Owner};
 use jiff::Timestamp;
 
@@ -28,6 +30,18 @@ impl Store {
         self.db.rows(Sql::new(sql, []), convert).await
     }
 
+    pub async fn owners(&self) -> Result<Vec<(Owner, Arc<str>)>, StoreError> {
+        let convert = |row: &dyn Row| Ok((Owner(row.int(0)? as u32), row.text(1)?.into()));
+        let sql = "SELECT id, name FROM owners";
+        self.db.rows(Sql::new(sql, []), convert).await
+    }
+
+    /// An owner that has this name already keeps its number.
+    pub fn add_owner(owner: Owner, name: &str) -> Sql<'_> {
+        let sql = "INSERT INTO owners (id, name) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        Sql::new(sql, values![owner, name])
+    }
+
     /// `key.owner` is the number to give its owner, if that name is new.
     pub fn add_key(key: &Key) -> Vec<Sql<'_>> {
         let add =
@@ -35,10 +49,7 @@ impl Store {
                    VALUES ($1, $2, (SELECT id FROM owners WHERE name = $3), $4, $5, $6, $7, $8)";
         let (role, rate) = (json::to_string(&key.role), key.rate_limit.as_deref());
         vec![
-            Sql::new(
-                "INSERT INTO owners (id, name) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-                values![key.owner, &*key.owner_name],
-            ),
+            Self::add_owner(key.owner, &key.owner_name),
             Sql::new(
                 add,
                 values![

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use hopwire_core::link::{Details, Rule};
 use hopwire_core::reuse::Fingerprint;
 use hopwire_core::{Code, Domain, Link, LinkKey, Target};
+use jiff::Timestamp;
 
 pub use edit::Edit;
 pub use reuse::Reuse;
@@ -34,6 +35,19 @@ pub struct Draft {
     /// Whether the caller accepts a link made before.
     pub may_reuse: bool,
     pub idempotency: Option<Idempotency>,
+    /// Set by an import, which is given the link that has its code instead of a 409.
+    pub past: Option<Past>,
+}
+
+/// What an imported link keeps of its life elsewhere.
+#[derive(Clone, Copy)]
+pub struct Past {
+    pub created_at: Option<Timestamp>,
+    pub is_alias: bool,
+    /// Against its `max_clicks`.
+    pub spent: u64,
+    /// Whether it may take the code of a deleted link.
+    pub may_retake: bool,
 }
 
 pub struct Idempotency {

@@ -79,7 +79,11 @@ impl Plan {
         let idempotency = create.draft.idempotency.as_ref();
         let replayed = idempotency.and_then(|given| self.replay(given));
         let is_replay = replayed.is_some();
-        let earlier = replayed.or_else(|| self.reusable(create).map(Ok));
+        let earlier = replayed.or_else(|| {
+            self.reusable(create)
+                .or_else(|| self.in_place_of(create))
+                .map(Ok)
+        });
         let written = match earlier {
             Some(link) => {
                 if !self.facts.links.contains_key(&create.key) {
@@ -157,6 +161,14 @@ impl Plan {
         recent.or_else(|| hashed().filter(is_same)).cloned()
     }
 
+    /// The link that an import finds under its code, and leaves alone.
+    fn in_place_of(&self, create: &Create) -> Option<Arc<Link>> {
+        let past = create.draft.past?;
+        let link = self.facts.links.get(&create.key);
+        link.filter(|link| !(link.is_deleted && past.may_retake))
+            .cloned()
+    }
+
     fn make(&mut self, create: &Create, id: LinkId) -> Result<Arc<Link>, Problem> {
         let Create {
             draft,
@@ -194,7 +206,7 @@ impl Plan {
             }
         };
         // No two links of a node share an instant, so a list shows them in the order they were made.
-        let created_at = self.clock;
+        let created_at = (draft.past.and_then(|past| past.created_at)).unwrap_or(self.clock);
         self.clock += Duration::from_micros(1);
         let link = Link {
             id,
@@ -204,7 +216,7 @@ impl Plan {
             creator: draft.by.key,
             created_at,
             revision,
-            is_alias: matches!(source, Source::Alias),
+            is_alias: (draft.past).map_or(matches!(source, Source::Alias), |past| past.is_alias),
             is_deleted: false,
             fingerprint: *fingerprint,
             details: Details {
@@ -212,6 +224,8 @@ impl Plan {
                 ..draft.details.clone()
             },
         };
+        let spent = draft.past.map(|past| past.spent).filter(|&spent| spent > 0);
+        (self.batch.spent).extend(spent.map(|spent| (link.subject(), spent)));
         Ok(self.write(link, true))
     }
 

@@ -29,6 +29,8 @@ fn every_route_admits_exactly_its_roles() {
         ("GET /api/v1/links/{code}/history", "ev"),
         ("GET /api/v1/links/{code}/qr", "ev"),
         ("GET /api/v1/links/{code}/stats", "ev"),
+        ("POST /api/v1/import", ""),
+        ("GET /api/v1/export", ""),
         ("GET /api/v1/stats", "v"),
         ("GET /api/v1/me", "ecv"),
         ("GET /api/v1/keys", ""),

@@ -1,0 +1,379 @@
+//! The server's side of an import: a batch of rows, through the path of every other create.
+//!
+//! It never changes a link that exists, so a batch can be sent any number of times.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ahash::HashMap;
+use hopwire_core::link::{MAX_CLICKS, MOST_RULES, Time};
+use hopwire_core::{Code, Domain, Link, LinkId, LinkKey, Owner, hosts};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Row;
+use crate::api::domains::{self, DomainFields};
+use crate::api::fields::NewLink;
+use crate::api::keys;
+use crate::json::{self, Bounded};
+use crate::node::Node;
+use crate::passwords;
+use crate::pool::Slot;
+use crate::problem::Problem;
+use crate::registry::Caller;
+use crate::write::{self, Draft, Outcome, Past, Written};
+
+pub const MOST_ROWS: usize = 10_000;
+/// Codes that a row without one tries. All are taken only if the code space is nearly full.
+const MOST_TRIES: u8 = 16;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ImportOptions {
+    /// Says what would happen, and changes nothing.
+    pub dry_run: bool,
+    /// Registers the rows' domains. Otherwise a row on an unknown one goes to the default domain.
+    pub add_domains: bool,
+    /// Lets rows take the codes of deleted links.
+    pub retake_deleted: bool,
+    /// Adds each link's short URL to the answer.
+    pub short_urls: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = ImportStatus)]
+pub enum Status {
+    Made,
+    /// The link was there already.
+    Existing,
+    /// The link was there and has been deleted, and stays so.
+    Deleted,
+    Refused,
+}
+
+/// What became of one row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = ImportResult)]
+pub struct Verdict {
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_url: Option<String>,
+    /// Why it was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// The row's domain, which is not registered: the row went to the default one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown_domain: Option<String>,
+    /// The row's domain, which was registered for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub added_domain: Option<String>,
+    /// The row had no code, and was given one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_new_code: bool,
+    /// It was made disabled, because the row has a password and not its hash.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_password: bool,
+}
+
+impl Verdict {
+    pub fn refused(cause: impl Into<String>) -> Self {
+        Self {
+            status: Status::Refused,
+            short_url: None,
+            cause: Some(cause.into()),
+            unknown_domain: None,
+            added_domain: None,
+            is_new_code: false,
+            lacks_password: false,
+        }
+    }
+}
+
+/// Gives each row its verdict, in order. `by` must be an admin. After an error some rows may have
+/// been made, and it is safe to call again.
+pub async fn import(
+    node: &Node,
+    by: Caller,
+    rows: &[Row],
+    options: ImportOptions,
+) -> Result<Vec<Verdict>, Problem> {
+    node.catch_up().await?;
+    let mut import = Import {
+        node,
+        by,
+        options,
+        seed: node.store.secret.derive(b"codes for import"),
+        latest: Timestamp::now() + Duration::from_secs(24 * 3_600),
+        domains: HashMap::default(),
+        owners: HashMap::default(),
+    };
+    let mut verdicts = vec![None; rows.len()];
+    for attempt in 0..MOST_TRIES {
+        let (mut drafts, mut asked) = (Vec::new(), Vec::new());
+        for (index, (row, verdict)) in rows.iter().zip(&mut verdicts).enumerate() {
+            if verdict.is_some() {
+                continue;
+            }
+            match import.draft(row, attempt).await {
+                Ok(draft) => {
+                    asked.push((index, draft.details.imported_row));
+                    drafts.push(draft);
+                }
+                Err(problem) if problem.status().is_server_error() => return Err(problem),
+                Err(problem) => *verdict = Some(Verdict::refused(problem.detail)),
+            }
+        }
+        if drafts.is_empty() {
+            break;
+        }
+        let outcomes = match options.dry_run {
+            true => rehearse(node, drafts).await?,
+            false => write::create(node, Slot::Background, drafts).await?,
+        };
+        for ((index, hash), outcome) in asked.into_iter().zip(outcomes) {
+            verdicts[index] = import.judge(&rows[index], hash, outcome?);
+        }
+    }
+    let full = || Verdict::refused("code: no free one was found; raise the pool's `length`");
+    Ok(Vec::from_iter(
+        verdicts
+            .into_iter()
+            .map(|verdict| verdict.unwrap_or_else(full)),
+    ))
+}
+
+struct Import<'a> {
+    node: &'a Node,
+    by: Caller,
+    options: ImportOptions,
+    seed: u64,
+    /// A later date of creation must have been misread.
+    latest: Timestamp,
+    domains: HashMap<&'a str, Place>,
+    owners: HashMap<&'a str, Owner>,
+}
+
+/// Where the rows that name a domain go.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Registered(Domain),
+    Added(Domain),
+    Unknown,
+}
+
+impl<'a> Import<'a> {
+    async fn draft(&mut self, row: &'a Row, attempt: u8) -> Result<Draft, Problem> {
+        let code = (row.code.as_deref().map(Code::adopt).transpose())
+            .map_err(|error| Problem::bad_field("code", error))?;
+        self.check_figures(row)?;
+        let mut draft = new_link(row).check(self.node, self.by, None).await?;
+        if let Some(hash) = &row.password_hash {
+            passwords::check_hash(hash)?;
+            draft.details.password_hash = Some(hash.clone());
+            draft.details = draft.details.checked(&draft.target)?;
+        }
+        // Last of all, so that a row that is refused registers nothing.
+        if let Some(name) = &row.domain
+            && let Place::Registered(domain) | Place::Added(domain) = self.place(name, row).await?
+        {
+            draft.domain = domain;
+        }
+        if let Some(name) = &row.owner {
+            draft.by.owner = self.owner(name).await?;
+        }
+        draft.past = Some(Past {
+            created_at: created_at(row),
+            is_alias: row.is_alias.unwrap_or(code.is_some()),
+            spent: (row.max_clicks.and(row.clicks_spent.or(row.clicks))).unwrap_or(0),
+            may_retake: self.options.retake_deleted,
+        });
+        draft.alias = code.or_else(|| self.derive_code(&mut draft, attempt));
+        draft.details.earlier_clicks = row.clicks.unwrap_or(0);
+        Ok(draft)
+    }
+
+    fn check_figures(&self, row: &Row) -> Result<(), Problem> {
+        if (row.created_at).is_some_and(|at| !(Timestamp::UNIX_EPOCH..self.latest).contains(&at)) {
+            return Err(Problem::bad_field(
+                "created_at",
+                "must be between 1970 and today",
+            ));
+        }
+        if row.clicks.max(row.clicks_spent) > Some(MAX_CLICKS) {
+            return Err(Problem::bad_field(
+                "clicks",
+                format_args!("must be at most {MAX_CLICKS}"),
+            ));
+        }
+        if row.rules.len() > MOST_RULES {
+            return Err(Problem::bad_field(
+                "rules",
+                format_args!("takes at most {MOST_RULES} items"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// A code from a pool would be another at each run. This one follows from the row, and from
+    /// the installation's secret, so that it cannot be guessed.
+    fn derive_code(&self, draft: &mut Draft, attempt: u8) -> Option<Code> {
+        let row = json::to_string(&(draft.by.owner.0, draft.target.as_str(), &draft.details));
+        let hash = xxh3_64_with_seed(row.as_bytes(), self.seed);
+        draft.details.imported_row = Some(hash);
+        (0..=u8::MAX).find_map(|turn| {
+            let encoder = &draft.pool.encoder;
+            encoder.code_of_hash(xxh3_64_with_seed(&[attempt, turn], hash))
+        })
+    }
+
+    async fn place(&mut self, name: &'a str, row: &Row) -> Result<Place, Problem> {
+        if let Some(&place) = self.domains.get(name) {
+            return Ok(place);
+        }
+        let node = self.node;
+        let find = || (node.registry.now().domains.find(name)).map(|site| site.domain);
+        let place = match find() {
+            Some(domain) => Place::Registered(domain),
+            None if hosts::parse(name).is_none() => {
+                let fix = format!("`{name}` is not a host, such as go.example.com");
+                return Err(Problem::bad_field("domain", fix));
+            }
+            None if !self.options.add_domains && row.is_alias.is_none() => Place::Unknown,
+            // A number from the far end, under which no link will be found.
+            None if self.options.dry_run => {
+                Place::Added(Domain(i16::MAX as u16 - self.domains.len() as u16))
+            }
+            None => {
+                let host = Some(name.into());
+                let added = domains::add(
+                    node,
+                    DomainFields {
+                        host,
+                        ..Default::default()
+                    },
+                )
+                .await;
+                // A batch beside this one may have been first.
+                node.feed.catch_up().await?;
+                Place::Added(find().ok_or_else(|| added.err().unwrap_or_else(Problem::internal))?)
+            }
+        };
+        self.domains.insert(name, place);
+        Ok(place)
+    }
+
+    async fn owner(&mut self, name: &'a str) -> Result<Owner, Problem> {
+        if let Some(&owner) = self.owners.get(name) {
+            return Ok(owner);
+        }
+        let owner = keys::ensure_owner(self.node, name, self.options.dry_run).await?;
+        self.owners.insert(name, owner);
+        Ok(owner)
+    }
+
+    /// None if the row has no code, and the one that it tried is another link's.
+    fn judge(&self, row: &Row, hash: Option<u64>, written: Written) -> Option<Verdict> {
+        let Written { link, is_new } = written;
+        let is_same = || {
+            // An edit may have given it another target since an earlier run.
+            let is_edited = link.revision > 0 && created_at(row) == Some(link.created_at);
+            let target = || self.node.registry.check_target(&row.url);
+            is_edited || target().is_ok_and(|target| target == link.target)
+        };
+        let status = match link.is_deleted {
+            _ if is_new => Status::Made,
+            _ if hash.is_some() && hash != link.details.imported_row => return None,
+            _ if hash.is_none() && !is_same() => return Some(self.taken(row, &link)),
+            true => Status::Deleted,
+            false => Status::Existing,
+        };
+        let place = (row.domain.as_deref()).and_then(|name| self.domains.get(name));
+        let short_url = || self.node.registry.now().domains.short_url(&link);
+        Some(Verdict {
+            status,
+            short_url: self.options.short_urls.then(short_url),
+            cause: None,
+            unknown_domain: (place == Some(&Place::Unknown))
+                .then(|| row.domain.clone())
+                .flatten(),
+            added_domain: matches!(place, Some(Place::Added(_)))
+                .then(|| row.domain.clone())
+                .flatten(),
+            is_new_code: is_new && hash.is_some(),
+            lacks_password: is_new && row.lacks_password(),
+        })
+    }
+
+    fn taken(&self, row: &Row, link: &Link) -> Verdict {
+        let (code, target) = (&link.code, link.target.as_str());
+        let fix = match row.domain.as_deref() {
+            _ if link.is_deleted => ", which is deleted; --retake-deleted takes it anew".into(),
+            Some(name) if self.domains.get(name) == Some(&Place::Unknown) => {
+                format!("; register {name} to keep the two apart")
+            }
+            _ => String::new(),
+        };
+        Verdict::refused(format!(
+            "code: `{code}` is taken by a link to {target:.200}{fix}"
+        ))
+    }
+}
+
+/// As the store keeps it: to the microsecond.
+fn created_at(row: &Row) -> Option<Timestamp> {
+    Timestamp::from_microsecond(row.created_at?.as_microsecond()).ok()
+}
+
+/// The part of a row that anyone may ask for.
+fn new_link(row: &Row) -> NewLink<'_> {
+    NewLink {
+        url: row.url.as_str().into(),
+        title: Some(row.title.clone()),
+        tags: Some(Some(row.tags.clone())),
+        starts_at: Some(row.starts_at.map(Time)),
+        expires_at: Some(row.expires_at.map(Time)),
+        enabled: Some(Some(row.enabled != Some(false) && !row.lacks_password())),
+        max_clicks: Some(row.max_clicks),
+        redirect_status: Some(row.redirect_status),
+        forward_query: Some(Some(row.forward_query)),
+        forward_path: Some(Some(row.forward_path)),
+        rules: Some(Some(Bounded(row.rules.clone()))),
+        ..NewLink::default()
+    }
+}
+
+/// What [`write::create`] would answer, as far as a verdict depends on it.
+async fn rehearse(node: &Node, drafts: Vec<Draft>) -> Result<Vec<Outcome>, Problem> {
+    let keys = Vec::from_iter(drafts.iter().map(|draft| {
+        LinkKey {
+            domain: draft.domain,
+            code: draft
+                .alias
+                .clone()
+                .expect("every row has been given a code"),
+        }
+    }));
+    let may_exist = |key: &&LinkKey| node.memory.may_exist(key.domain, key.code.as_str());
+    let stored = Vec::from_iter(keys.iter().filter(may_exist));
+    let stored = node.store.links_by_key(&stored).await?.into_iter();
+    let mut links = HashMap::from_iter(stored.map(|link| (link.key(), Arc::new(link))));
+    let outcomes = drafts.into_iter().zip(keys).map(|(draft, key)| {
+        let may_retake = draft.past.is_some_and(|past| past.may_retake);
+        let is_new = (links.get(&key)).is_none_or(|link| link.is_deleted && may_retake);
+        if is_new {
+            let link = Link {
+                id: LinkId::new(key.domain, 0),
+                details: draft.details,
+                ..Link::example(0, key.code.as_str(), draft.target.as_str())
+            };
+            links.insert(key.clone(), link.into());
+        }
+        let link = links[&key].clone();
+        Ok(Written { link, is_new })
+    });
+    Ok(outcomes.collect())
+}

@@ -89,7 +89,13 @@ impl Node {
             let (floor, edits) = store.recent_edits().await?;
             memory.recall_edits(floor, &edits);
         }
+        let host = base_url.host_str().unwrap_or_default().to_owned();
         let registry = Registry::load(&store, settings, base_url, &admin_key).await?;
+        anyhow::ensure!(
+            !registry.now().domains.is_registered(host.as_bytes()),
+            "{host} is a registered domain, whose codes would hide the default domain's; give \
+             --base-url another host, or remove that domain first"
+        );
         let base = forever(Base {
             registry,
             is_shared: store.is_shared(),

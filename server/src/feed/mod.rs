@@ -32,6 +32,8 @@ pub struct Feed {
     base: &'static Base,
     reuse: &'static Reuse,
     progress: Mutex<Progress>,
+    /// Under a lock of its own: each create reads it, and must not wait while a batch is taken in.
+    state: Mutex<FeedState>,
     /// Requests whose answer is final only after the next poll.
     waiting: Mutex<Vec<oneshot::Sender<Result<(), StoreError>>>>,
     wants_poll: Notify,
@@ -51,7 +53,6 @@ struct Progress {
     lost: Option<Version>,
     /// Set while keys, domains and blocked hosts may have changed unheard.
     needs_tables: bool,
-    state: FeedState,
     caught_up_at: Instant,
 }
 
@@ -62,13 +63,13 @@ impl Feed {
             ahead: BTreeSet::new(),
             lost: None,
             needs_tables: false,
-            state,
             caught_up_at: Instant::now(),
         };
         let feed = crate::forever(Self {
             base,
             reuse,
             progress: progress.into(),
+            state: state.into(),
             waiting: Mutex::default(),
             wants_poll: Notify::new(),
             seen_by_redis: AtomicU64::new(0),
@@ -95,7 +96,7 @@ impl Feed {
 
     /// As of the last poll.
     pub fn state(&self) -> FeedState {
-        self.progress.lock().state
+        *self.state.lock()
     }
 
     /// How long ago this node last knew that it had every change.
@@ -181,7 +182,7 @@ impl Feed {
             let mut position = self.position();
             self.polls.fetch_add(1, Relaxed);
             let (state, rows) = store.changes_after(position).await?;
-            self.progress.lock().state = state;
+            *self.state.lock() = state;
             if state.head < seen {
                 self.went_backwards(seen);
                 continue;

@@ -156,3 +156,24 @@ fn fallbacks_pass_the_checks_of_any_target() {
         .api("POST", LINKS, json!({"url": "http://go.example/a"}))
         .assert_problem(400, "loop");
 }
+
+#[test]
+fn the_base_url_cannot_move_onto_a_registered_domain() {
+    let node = hopwire_services::Node::start(BINARY);
+    let (key, mut connection) = (
+        [("X-Api-Key", node.admin_key())],
+        Connection::open(node.address()).unwrap(),
+    );
+    connection
+        .request("POST", DOMAINS, &key, br#"{"host": "go.example"}"#)
+        .unwrap()
+        .json(201);
+    node.stop();
+    let moved = hopwire_services::Options::new().args(["--base-url=https://go.example"]);
+    assert!(
+        node.try_start_again_with(&moved)
+            .unwrap_err()
+            .output
+            .contains("is a registered domain")
+    );
+}

@@ -59,7 +59,7 @@ pub fn country_header<'a>(settings: &Settings, peer: IpAddr, head: &'a [u8]) -> 
 }
 
 /// The last, since a proxy that does not replace the client's header adds its own after it.
-fn last_header<'a>(head: &'a [u8], name: &str) -> Option<&'a [u8]> {
+pub fn last_header<'a>(head: &'a [u8], name: &str) -> Option<&'a [u8]> {
     memchr::memrchr_iter(b'\n', head).find_map(|end| {
         let (found, rest) = head[end + 1..].split_at_checked(name.len())?;
         let value = rest

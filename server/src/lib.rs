@@ -16,6 +16,7 @@ pub mod cli;
 pub mod clicks;
 mod client;
 pub mod config;
+mod console;
 mod data_dir;
 pub mod feed;
 pub mod grpc;

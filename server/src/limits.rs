@@ -36,6 +36,11 @@ const GUESSES_A_LINK: Rate = Rate {
     requests: 600,
     period: Duration::from_secs(60),
 };
+/// An address's tries at the console's sign-in.
+const SIGN_INS: Rate = Rate {
+    requests: 20,
+    period: Duration::from_secs(60),
+};
 
 /// Each has a limiter of its own, so that a flood of one kind cannot crowd out another.
 #[derive(Clone, Copy, Debug)]
@@ -45,14 +50,16 @@ enum Kind {
     Anonymous,
     Guesser,
     Guessed,
+    SignIn,
 }
 
-const KINDS: [Kind; 5] = [
+const KINDS: [Kind; 6] = [
     Kind::Key,
     Kind::Address,
     Kind::Anonymous,
     Kind::Guesser,
     Kind::Guessed,
+    Kind::SignIn,
 ];
 
 pub struct Limits {
@@ -100,6 +107,10 @@ impl Limits {
         )
     }
 
+    pub fn admit_sign_in(&self, address: IpAddr) -> Result<(), Problem> {
+        self.admit(Kind::SignIn, subscriber(address), SIGN_INS)
+    }
+
     /// A try at a link's password.
     pub fn admit_guess(&self, link: LinkId, address: IpAddr) -> Result<(), Problem> {
         self.admit(
@@ -114,7 +125,7 @@ impl Limits {
         let name = match kind {
             Kind::Key => "key",
             Kind::Guessed => "link",
-            Kind::Address | Kind::Anonymous | Kind::Guesser => "address",
+            Kind::Address | Kind::Anonymous | Kind::Guesser | Kind::SignIn => "address",
         };
         self.limiters[kind as usize]
             .admit(subject, rate, self.started.elapsed())

@@ -7,6 +7,7 @@
 //! A failure of the kit itself is a panic that carries the service's output.
 
 mod certificates;
+mod chromedriver;
 mod folder;
 mod kafka;
 mod node;
@@ -20,6 +21,7 @@ mod relay;
 mod service;
 mod wait;
 
+pub use chromedriver::ChromeDriver;
 pub use kafka::Kafka;
 pub use node::Node;
 pub use options::Options;

@@ -12,6 +12,8 @@ pub enum Access {
     /// Anyone, and no rate limit applies: a load balancer must always get an answer.
     Probe,
     Open,
+    /// It checks a session of its own.
+    Console,
     Keyed(Right),
 }
 
@@ -35,6 +37,8 @@ impl Access {
             "/healthz" | "/readyz" => Some(Self::Probe),
             "/metrics" => Some(Self::Keyed(Right::Oversee)),
             super::openapi::PATH => Some(Self::Open),
+            "/admin" => Some(Self::Console),
+            _ if path.starts_with("/admin/") => Some(Self::Console),
             _ => path
                 .strip_prefix("/api/")
                 .map(|route| Self::Keyed(Right::of(method, route))),

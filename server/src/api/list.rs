@@ -13,7 +13,7 @@ use crate::json;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::Caller;
-use crate::store::{Cursor, Listing};
+use crate::store::{Cursor, LinkState, Listing};
 use crate::write::{self, Edit};
 
 const USUAL_PAGE: usize = 50;
@@ -38,6 +38,9 @@ pub struct ListQuery {
     pub domain: Option<String>,
     /// Only this owner. An editor always gets its own.
     pub owner: Option<String>,
+    /// `expired` takes in links that have used up their clicks.
+    #[param(inline)]
+    pub state: Option<LinkState>,
 }
 
 impl ListQuery {
@@ -81,6 +84,7 @@ impl ListQuery {
             search: text_of("q", &self.q)?,
             tag: text_of("tag", &self.tag)?,
             title: text_of("title", &self.title)?,
+            state: self.state,
             owner: owner.or(caller.confined_to()),
             domain: match text_of("domain", &self.domain)? {
                 None => None,
@@ -117,10 +121,11 @@ impl ListQuery {
         let names_owner = text_of("owner", &self.owner)?.is_some();
         if listing.search.or(listing.tag).or(listing.title).is_none()
             && listing.domain.is_none()
+            && listing.state.is_none()
             && !names_owner
         {
             return Err(Problem::bad_request(
-                "name the links with tag, title, q, domain or owner",
+                "name the links with tag, title, q, state, domain or owner",
             ));
         }
         let mut count = 0;

@@ -4,7 +4,7 @@ mod access;
 pub mod blocked;
 pub mod create;
 pub mod domains;
-mod extract;
+pub mod extract;
 pub mod fields;
 mod health;
 pub mod keys;
@@ -13,7 +13,7 @@ pub mod list;
 mod openapi;
 pub mod pool;
 pub mod qr;
-mod stats;
+pub mod stats;
 mod transfer;
 mod view;
 
@@ -75,6 +75,7 @@ pub fn router(node: &'static Node) -> Router {
         .routes(routes!(health::metrics))
         .split_for_parts();
     router
+        .merge(crate::console::router(node, &document))
         .route(openapi::PATH, openapi::route(document))
         .fallback(async || {
             Problem::not_found("there is no such route; /api/openapi.json lists them")

@@ -17,7 +17,7 @@ use crate::problem::Problem;
 
 pub const ACQUIRE_PATH: &str = "/api/v1/pool/shorturl/acquire";
 const MOST_CODES: usize = 10_000;
-const MOST_REFILL: usize = 1_000_000;
+pub const MOST_REFILL: usize = 1_000_000;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -16,29 +16,40 @@ use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::Caller;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(super) struct StatsQuery {
+pub struct StatsQuery {
     /// Moved back to a whole quarter of an hour. By default, the first click.
     #[param(format = DateTime)]
-    from: Option<String>,
+    pub from: Option<String>,
     /// Left out of the range, and moved on to a whole quarter of an hour. By default, now.
     #[param(format = DateTime)]
-    to: Option<String>,
+    pub to: Option<String>,
     /// The time zone that the series is cut in, such as `Europe/Paris`.
     #[param(default = "UTC")]
-    tz: Option<String>,
+    pub tz: Option<String>,
     /// `hour`, `day` or `month`.
     #[param(default = "day")]
-    interval: Option<String>,
+    pub interval: Option<String>,
     /// `json` or `csv`.
     #[param(default = "json")]
-    format: Option<String>,
+    pub format: Option<String>,
     /// For a link: its domain, if that is not the default one.
-    domain: Option<String>,
+    pub domain: Option<String>,
     /// For the instance: only the links that have this tag.
-    tag: Option<String>,
+    pub tag: Option<String>,
+}
+
+impl StatsQuery {
+    pub fn window(&self) -> Result<Window, Problem> {
+        let (from, to) = (text_of("from", &self.from)?, text_of("to", &self.to)?);
+        let (zone, interval) = (
+            text_of("tz", &self.tz)?,
+            text_of("interval", &self.interval)?,
+        );
+        Ok(Window::parse(from, to, zone, interval, Timestamp::now())?)
+    }
 }
 
 /// Each breakdown adds up to `clicks`, and starts with its largest name.
@@ -135,22 +146,16 @@ pub(super) async fn instance_stats(node: State, Query(query): Query<StatsQuery>)
     .await
 }
 
-async fn answer(node: &Node, scope: Scope<'_>, query: &StatsQuery) -> Answer {
+pub async fn answer(node: &Node, scope: Scope<'_>, query: &StatsQuery) -> Answer {
     let is_csv = match text_of("format", &query.format)? {
         Some("csv") => true,
         Some("json") | None => false,
         Some(_) => return Err(Problem::bad_field("format", "must be json or csv")),
     };
-    let (from, to) = (text_of("from", &query.from)?, text_of("to", &query.to)?);
-    let (zone, interval) = (
-        text_of("tz", &query.tz)?,
-        text_of("interval", &query.interval)?,
-    );
-    let window = Window::parse(from, to, zone, interval, Timestamp::now())?;
     let (report, top) = node
         .clicks
         .reports
-        .report(&node.store, scope, window)
+        .report(&node.store, scope, query.window()?)
         .await?;
     let statistics = Statistics::new(node, scope, &report, &top);
     Ok(match is_csv {

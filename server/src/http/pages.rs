@@ -9,14 +9,14 @@ use crate::problem::Problem;
 
 const HTML: &str = "text/html; charset=utf-8";
 
-/// Small, since a flood of unknown codes is answered with it.
+/// Small, since a flood of unknown codes is answered with it. A stylesheet that browsers keep has
+/// the looks, and the page reads well without it.
 macro_rules! page {
     ($title:literal, $($text:literal),+) => {
         concat!(
             "<!doctype html><html lang=en><meta name=viewport content=\"width=device-width\"><title>",
             $title,
-            "</title><body style=\"font:1.1em/1.5 system-ui;margin:25vh 1em;text-align:center\">",
-            "<meta name=color-scheme content=\"light dark\"><h1>",
+            "</title><link rel=stylesheet href=/admin/visitor.css><main><h1>",
             $title,
             "</h1><p>",
             $($text),+
@@ -101,7 +101,7 @@ pub fn password_form(was_wrong: bool) -> Reply {
             page!(
                 "This link needs a password",
                 $text,
-                "<form method=post><input type=password name=password aria-label=Password required autofocus> ",
+                "<form method=post><input type=password name=password aria-label=Password placeholder=Password required autofocus> ",
                 "<button>Open</button></form>"
             )
         };
@@ -109,7 +109,7 @@ pub fn password_form(was_wrong: bool) -> Reply {
     match was_wrong {
         true => gate(
             StatusCode::FORBIDDEN,
-            form!("That password is wrong. Try again."),
+            form!("<strong role=alert>That password is wrong. Try again.</strong>"),
         ),
         false => gate(
             StatusCode::OK,

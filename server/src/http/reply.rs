@@ -201,6 +201,7 @@ impl IntoResponse for Reply {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        Reply::from(self).into_response()
+        // The console shows it as a page instead.
+        (axum::Extension(self.clone()), Reply::from(self)).into_response()
     }
 }

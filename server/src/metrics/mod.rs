@@ -1,5 +1,6 @@
 //! `/metrics`. Each part keeps plain counters of its own, which are gathered here at a scrape.
 
+mod pulse;
 mod scrape;
 mod traffic;
 
@@ -10,8 +11,9 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::registry::Registry;
 
+pub use pulse::{Period, Pulse};
 pub use scrape::Scrape;
-pub use traffic::Traffic;
+pub use traffic::{Timer, Traffic};
 
 use crate::node::Node;
 use crate::pool::{Pool, Status, Tier};
@@ -79,6 +81,7 @@ fn requests(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
         "Open connections",
         total(&Traffic::connections) as f64,
     )?;
+    scrape.counter("visits", "Requests for short URLs", total(&Traffic::visits))?;
     scrape.counter(
         "slow_visits",
         "Visits that memory could not answer at once",

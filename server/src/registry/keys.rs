@@ -112,6 +112,7 @@ impl Caller {
 pub struct Keys {
     /// Revoked ones too, which the history of a link still names.
     stored: Vec<Key>,
+    admin_key: Secret,
     usable: HashMap<Secret, (Caller, Option<Timestamp>)>,
     owners: HashMap<Owner, Arc<str>>,
 }
@@ -144,6 +145,7 @@ impl Keys {
             usable: usable.chain([(admin_key, (Caller::ADMIN, None))]).collect(),
             owners: HashMap::from_iter(owners),
             stored,
+            admin_key,
         }
     }
 
@@ -163,6 +165,11 @@ impl Keys {
             None => "this key is not known, or has been revoked",
         };
         Err(Problem::new(StatusCode::UNAUTHORIZED, detail))
+    }
+
+    pub fn secret_of(&self, id: u32) -> Option<Secret> {
+        let built_in = (id == Caller::ADMIN.key).then_some(self.admin_key);
+        built_in.or_else(|| Some(self.get(id)?.secret))
     }
 
     pub fn all(&self) -> &[Key] {

@@ -70,6 +70,10 @@ impl Registry {
         self.tables.load()
     }
 
+    pub fn base_url(&self) -> &Url {
+        &self.policy.base_url
+    }
+
     pub async fn reload(&self, store: &Store, changed: &[Table]) -> Result<(), StoreError> {
         for table in changed {
             let mut tables = Tables::clone(&self.now());

@@ -3,7 +3,10 @@
 use std::fmt::Write;
 
 use hopwire_core::{Domain, Link, LinkId, Owner};
+use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::Deserialize;
+use utoipa::ToSchema;
 
 use super::links::{LINK, link_of};
 use super::{Sql, Store, StoreError, Value};
@@ -19,6 +22,48 @@ pub struct Listing<'a> {
     pub title: Option<&'a str>,
     pub owner: Option<Owner>,
     pub domain: Option<Domain>,
+    pub state: Option<LinkState>,
+}
+
+/// A link is in the first of these that fits it.
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LinkState {
+    Disabled,
+    Expired,
+    Scheduled,
+    Active,
+}
+
+impl LinkState {
+    /// A condition on a row of `links`. `now` is a parameter that holds the time in UTC, to the second.
+    fn condition(self, now: &str) -> String {
+        // Postgres refuses JSON with a NUL anywhere in it, and a rule may hold one.
+        let field = |name| format!(r"(json(replace(details, '\u0000', '\u0001')) ->> '{name}')");
+        let [disabled, end, start, limit, generation] = [
+            "disabled",
+            "expires_at",
+            "starts_at",
+            "max_clicks",
+            "generation",
+        ]
+        .map(field);
+        let state = format!(
+            "CASE WHEN {disabled} IS NOT NULL THEN 0
+                  WHEN substr({end}, 1, 19) <= {now} THEN 1
+                  WHEN {limit} IS NOT NULL AND CAST({limit} AS BIGINT) <= (
+                      SELECT clicks FROM spent
+                      WHERE spent.link = links.id AND generation = CAST(coalesce({generation}, '0') AS BIGINT)
+                  ) THEN 1
+                  WHEN substr({start}, 1, 19) > {now} THEN 2
+                  ELSE 3 END = {}",
+            self as u8
+        );
+        match self {
+            Self::Active => format!("(details IS NULL OR {state})"),
+            _ => format!("details IS NOT NULL AND {state}"),
+        }
+    }
 }
 
 /// The place of a link in the list. Unlike an offset, it costs the same on every page.
@@ -101,6 +146,10 @@ impl Store {
                 bind((*ids.start()).into()),
                 bind((*ids.end()).into())
             ));
+        }
+        if let Some(state) = listing.state {
+            let now = bind(Timestamp::now().strftime("%FT%T").to_string().into());
+            append(format_args!(" AND {}", state.condition(&now)));
         }
         if let Some(title) = listing.title {
             append(format_args!(

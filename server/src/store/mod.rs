@@ -25,7 +25,7 @@ pub(crate) use database::values;
 pub use database::{Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError};
 pub use feed::{Backlog, FeedState, OutboxRow};
 pub use history::Revision;
-pub use list::{Cursor, Listing};
+pub use list::{Cursor, LinkState, Listing};
 pub use pools::{PoolState, StoredBlock};
 pub use postgres::{Partitions, Postgres};
 pub use sqlite::Sqlite;

@@ -18,7 +18,7 @@ use crate::problem::Problem;
 
 /// Answers to pipelined requests are sent once they weigh this much.
 const FLUSH_BYTES: usize = 32 * 1024;
-/// A longer body needs a key before it is read, and a share of [`BODY_ROOM`].
+/// A longer body needs a key or a session before it is read, and a share of [`BODY_ROOM`].
 pub const SMALL_BODY_BYTES: usize = 64 * 1024;
 /// Bytes for all the large bodies that the process holds at once.
 static BODY_ROOM: Semaphore = Semaphore::const_new(256 << 20);
@@ -141,13 +141,7 @@ impl Connection {
                 (&bytes[head.len..][..length], head.len + length)
             }
             (None, framing) => {
-                let may_be_large = worker
-                    .node
-                    .registry
-                    .now()
-                    .keys
-                    .check(head.api_key)
-                    .map(drop);
+                let may_be_large = worker.admit_large_body(&head, bytes);
                 let (head_len, expects_continue) = (head.len, head.expects_continue);
                 return Box::pin(self.gather_body(
                     worker,

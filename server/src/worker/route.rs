@@ -11,6 +11,7 @@ use super::Worker;
 use super::connection::SMALL_BODY_BYTES;
 use crate::api::{self, Access};
 use crate::http::{Head, Manner, Reply, pages, to_request};
+use crate::metrics::Timer;
 use crate::pool::Slot;
 use crate::problem::Problem;
 
@@ -27,7 +28,7 @@ pub struct Request<'a> {
 
 /// A request that has to wait for something.
 pub enum Slow {
-    Visit,
+    Visit(Option<Timer>),
     Api(Access),
 }
 
@@ -46,7 +47,12 @@ impl Worker {
         match (access, head.method) {
             (Some(access), _) => Some(Slow::Api(access)),
             (None, "GET" | "HEAD" | "POST") => {
-                (!self.visit_at_once(request, out)).then_some(Slow::Visit)
+                let timer = self.traffic.start_visit();
+                if !self.visit_at_once(request, out) {
+                    return Some(Slow::Visit(timer));
+                }
+                self.traffic.end_visit(timer);
+                None
             }
             (None, _) => {
                 self.reply(&super::visit::only_visits(), manner, out);
@@ -62,7 +68,10 @@ impl Worker {
         out: &mut Vec<u8>,
     ) {
         match slow {
-            Slow::Visit => self.visit_in_full(request, out).await,
+            Slow::Visit(timer) => {
+                self.visit_in_full(request, out).await;
+                self.traffic.end_visit(timer);
+            }
             Slow::Api(access) => {
                 let reply = self
                     .call_api(access, request)
@@ -78,13 +87,25 @@ impl Worker {
         reply.write(manner, out);
     }
 
+    /// Only someone who is known may make the server hold a large body.
+    pub(super) fn admit_large_body(&self, head: &Head<'_>, bytes: &[u8]) -> Result<(), Problem> {
+        let caller = match Access::of(head.method, head.path) {
+            Some(Access::Console) => {
+                let cookies = crate::client::last_header(&bytes[..head.len], "cookie");
+                crate::console::session::check(self.node, cookies.unwrap_or_default())
+            }
+            _ => self.node.registry.now().keys.check(head.api_key),
+        };
+        caller.map(drop)
+    }
+
     /// Creates and acquires stay on the worker; all else goes to the router on the runtime.
     async fn call_api(&self, access: Access, request: &Request<'_>) -> Result<Reply, Problem> {
         let (Request { head, body, .. }, node, slot) =
             (request, self.node, Slot::Worker(self.index));
         let is_create = (head.method, head.path) == ("POST", api::create::PATH);
         let caller = match access {
-            Access::Probe | Access::Open => None,
+            Access::Probe | Access::Open | Access::Console => None,
             Access::Keyed(_)
                 if is_create && head.api_key.is_none() && node.settings().allow_anonymous =>
             {
@@ -105,6 +126,7 @@ impl Worker {
             _ => {
                 let mut call = to_request(head, request.bytes, Body::from(body.to_vec()))?;
                 caller.map(|caller| call.extensions_mut().insert(caller));
+                call.extensions_mut().insert(self.client_of(request));
                 let router = self.router.clone();
                 let answer = async {
                     let Ok(response) = router.oneshot(call).await;

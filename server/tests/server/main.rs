@@ -7,6 +7,7 @@ mod clicks_countries;
 mod clicks_kafka;
 mod cluster;
 mod codes;
+mod console;
 mod domains;
 mod durability;
 mod grpc;

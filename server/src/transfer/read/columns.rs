@@ -52,6 +52,8 @@ columns! {
 impl Column {
     pub(super) const COUNT: usize = NAMES.len();
 
+    pub const NAMES: &[&str] = OWN_NAMES;
+
     pub fn name(self) -> &'static str {
         OWN_NAMES[self as usize]
     }

@@ -68,8 +68,8 @@ impl Connection {
             .first()
             .and_then(|line| line.strip_prefix("HTTP/1.1 ")?.get(..3)?.parse().ok());
         let header = |line: &String| {
-            line.split_once(": ")
-                .map(|(name, value)| (name.to_lowercase(), value.into()))
+            line.split_once(':')
+                .map(|(name, value)| (name.to_lowercase(), value.trim_start().into()))
         };
         Ok(Response {
             status: status

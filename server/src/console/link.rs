@@ -1,0 +1,146 @@
+//! One link: its clicks, its form and its QR code.
+
+use askama::Template;
+use hopwire_core::{Code, Link, LinkKey};
+use jiff::Timestamp;
+
+use super::form::Form;
+use super::statistics::{self, Statistics};
+use super::user::User;
+use super::{Answer, State, address, assets, done, download, link_form, render, rule_form, text};
+use crate::api::LinkView;
+use crate::api::fields::LinkChanges;
+use crate::api::links::find_link;
+use crate::api::qr::{self, Format};
+use crate::clicks::Scope;
+use crate::node::Node;
+use crate::problem::Problem;
+use crate::write;
+
+/// The console names a link as `host/code`.
+pub async fn key_named(node: &Node, name: &str) -> Result<LinkKey, Problem> {
+    let (host, code) = name.split_once('/').ok_or_else(Problem::no_such_link)?;
+    Ok(LinkKey {
+        domain: node.domain_named(Some(host)).await?,
+        code: Code::wanted(code).ok_or_else(Problem::no_such_link)?,
+    })
+}
+
+pub async fn named(node: &Node, user: &User, name: &str) -> Result<Link, Problem> {
+    find_link(node, user.caller, &key_named(node, name).await?).await
+}
+
+/// What templates ask of a link.
+pub trait Shown {
+    fn name(&self) -> String;
+    fn state(&self) -> &'static str;
+
+    fn page(&self, part: &str) -> String {
+        address(&format!("/admin/link{part}"), &[("link", &self.name())])
+    }
+}
+
+impl Shown for LinkView<'_> {
+    fn name(&self) -> String {
+        format!("{}/{}", self.domain, self.code)
+    }
+
+    fn state(&self) -> &'static str {
+        let now = Timestamp::now();
+        match self {
+            _ if !self.enabled => "Disabled",
+            _ if self.expires_at.is_some_and(|end| end <= now) => "Expired",
+            _ if self.clicks_left == Some(0) => "Used up",
+            _ if self.blocked => "Blocked",
+            _ if self.starts_at.is_some_and(|start| start > now) => "Scheduled",
+            _ => "Active",
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "link_clicks.html")]
+struct ClicksPage<'a> {
+    user: &'a User,
+    link: LinkView<'a>,
+    statistics: Statistics<'a>,
+}
+
+pub async fn show(node: State, user: User, query: Form) -> Answer {
+    let link = named(&node, &user, query.get("link")).await?;
+    if query.has("csv") {
+        return statistics::csv(&node, &user, Scope::Link(&link), &query).await;
+    }
+    let statistics = Statistics::read(&node, &user, Scope::Link(&link), query).await?;
+    render(
+        statistics.query.status(),
+        &ClicksPage {
+            user: &user,
+            link: LinkView::one(&node, &link).await,
+            statistics,
+        },
+    )
+}
+
+#[derive(Template)]
+#[template(path = "link_edit.html")]
+struct EditPage<'a> {
+    user: &'a User,
+    link: LinkView<'a>,
+    form: Form,
+}
+
+async fn edit_page(node: &Node, user: &User, link: &Link, form: Form) -> Answer {
+    render(
+        form.status(),
+        &EditPage {
+            user,
+            link: LinkView::one(node, link).await,
+            form,
+        },
+    )
+}
+
+pub async fn show_form(node: State, user: User, query: Form) -> Answer {
+    let link = named(&node, &user, query.get("link")).await?;
+    edit_page(&node, &user, &link, link_form::of(&link, &user.zone)).await
+}
+
+pub async fn save(node: State, user: User, mut form: Form) -> Answer {
+    let link = named(&node, &user, form.get("link")).await?;
+    let saved = async {
+        if form.get("revision") != link.revision.to_string() {
+            return Err(Problem::conflict(
+                "this link was changed after you opened it; look at its history, or save again to replace that change",
+            ));
+        }
+        let changes = LinkChanges::parse(link_form::changes(&form, &link)?.as_bytes())?;
+        write::edit(&node, user.caller, link.key(), changes.check(&node).await?).await
+    };
+    match saved.await {
+        Ok(_) => done(
+            &address("/admin/link", &[("link", form.get("link"))]),
+            "Saved.",
+        ),
+        Err(problem) => {
+            form.pairs
+                .insert(0, ("revision".into(), link.revision.to_string()));
+            edit_page(&node, &user, &link, form.refused(problem)).await
+        }
+    }
+}
+
+pub async fn qr_code(node: State, user: User, query: Form) -> Answer {
+    let link = named(&node, &user, query.get("link")).await?;
+    let url = node.registry.now().domains.short_url(&link);
+    let (format, ending) = match query.get("download") {
+        "" => return qr::image(&url, Format::Svg, 128),
+        "png" => (Format::Png, "png"),
+        "svg" => (Format::Svg, "svg"),
+        _ => return Err(Problem::bad_field("download", "must be png or svg")),
+    };
+    download(
+        qr::image(&url, format, 1_024)?,
+        &format!("{}.{ending}", link.code.as_str()),
+    )
+}

@@ -1,0 +1,113 @@
+//! The web console. Its pages call the API's operations, so no rule lives here.
+//!
+//! Pages are in `server/templates`, and what browsers load beside them is in `server/assets`.
+
+mod assets;
+mod blocked;
+mod chart;
+mod domains;
+mod form;
+mod guard;
+mod history;
+mod keys;
+mod link;
+mod link_form;
+mod list;
+mod operations;
+mod range;
+mod reference;
+mod rule_form;
+pub mod session;
+mod sign_in;
+mod statistics;
+mod text;
+mod transfer;
+mod user;
+
+use askama::Template;
+use axum::routing::{any, get, post};
+use axum::{Extension, Router, middleware};
+use http::header::{CONTENT_DISPOSITION, LOCATION, SET_COOKIE};
+use http::{HeaderValue, StatusCode};
+use utoipa::openapi::OpenApi;
+
+use crate::http::Reply;
+use crate::metrics::Pulse;
+use crate::node::Node;
+use crate::problem::Problem;
+
+type State = axum::extract::State<&'static Node>;
+type Answer = Result<Reply, Problem>;
+
+const HOME: &str = "/admin";
+const HTML: &str = "text/html; charset=utf-8";
+
+pub fn router(node: &'static Node, document: &OpenApi) -> Router<&'static Node> {
+    let document = crate::forever(document.clone());
+    Router::new()
+        .route(HOME, get(list::show).post(list::create))
+        .route("/admin/", get(async || go_to(HOME)))
+        .route("/admin/links", post(list::change_chosen))
+        .route("/admin/link", get(link::show))
+        .route("/admin/link/edit", get(link::show_form).post(link::save))
+        .route("/admin/link/history", get(history::show))
+        .route("/admin/link/qr", get(link::qr_code))
+        .route("/admin/overview", get(statistics::overview))
+        .route("/admin/transfer", get(transfer::show))
+        .route("/admin/import", post(transfer::import))
+        .route("/admin/export", get(transfer::export))
+        .route("/admin/keys", get(keys::show).post(keys::change))
+        .route("/admin/domains", get(domains::show).post(domains::change))
+        .route("/admin/blocked", get(blocked::show).post(blocked::change))
+        .route(
+            "/admin/operations",
+            get(operations::show).post(operations::steer_pool),
+        )
+        .route(
+            "/admin/api",
+            get(move |node, user| reference::show(node, user, document)),
+        )
+        .route("/admin/sign-out", post(sign_in::sign_out))
+        .route(
+            "/admin/{*rest}",
+            any(async || Problem::not_found("the console has no such page")),
+        )
+        .layer(middleware::from_fn_with_state(node, guard::signed_in))
+        .route(sign_in::PATH, get(sign_in::show).post(sign_in::sign_in))
+        .route("/admin/assets/{name}", get(assets::serve))
+        .route("/admin/visitor.css", get(assets::visitor_style))
+        .layer(middleware::from_fn_with_state(node, guard::same_origin))
+        .layer(Extension(Pulse::start(node)))
+}
+
+fn render(status: StatusCode, page: &impl Template) -> Answer {
+    let html = page.render().map_err(|_| Problem::internal())?;
+    Ok(Reply::new(status, HTML, html.into_bytes()))
+}
+
+/// An address in the console, without the parameters that are empty.
+fn address(path: &str, parameters: &[(&str, &str)]) -> String {
+    let mut query = url::form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
+    let query = query.finish();
+    format!("{path}{}{query}", if query.is_empty() { "" } else { "?" })
+}
+
+/// Anything but a page of the console leads home, so a crafted link cannot send a user elsewhere.
+fn go_to(address: &str) -> Reply {
+    let is_ours = address.starts_with("/admin/") || address.starts_with("/admin?");
+    let location = HeaderValue::from_str(address).ok().filter(|_| is_ours);
+    Reply::new(StatusCode::SEE_OTHER, HTML, Vec::new())
+        .with_header(LOCATION, location.unwrap_or(HeaderValue::from_static(HOME)))
+}
+
+/// Ends a post. The next page shows the notice, once.
+fn done(address: &str, notice: &str) -> Answer {
+    Ok(go_to(address).with_header(SET_COOKIE, session::cookie(user::NOTICE, notice, 60, false)))
+}
+
+fn download(reply: Reply, file_name: &str) -> Answer {
+    let name = percent_encoding::utf8_percent_encode(file_name, percent_encoding::NON_ALPHANUMERIC);
+    let value = HeaderValue::try_from(format!("attachment; filename*=UTF-8''{name}"));
+    Ok(reply.with_header(CONTENT_DISPOSITION, value.map_err(|_| Problem::internal())?))
+}

@@ -1,0 +1,188 @@
+//! Import and export. The script sends a file twice, for the preview and then for good, so the
+//! server keeps nothing in between.
+
+use askama::Template;
+use axum::body::Bytes;
+use bytesize::ByteSize;
+use clap::ValueEnum;
+use http::StatusCode;
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
+
+use super::form::Form;
+use super::user::User;
+use super::{Answer, State, assets, download, render, text};
+use crate::api::list::ListQuery;
+use crate::http::Reply;
+use crate::node::Node;
+use crate::problem::Problem;
+use crate::transfer::{
+    self, Column, DateOrder, Entry, Format, ImportOptions, LARGEST_PAGE, Layout, MOST_ROWS,
+    ReadOptions, Reader, Row, Summary, Verdict, Writer,
+};
+
+const ROWS_SHOWN: usize = 5;
+/// An export is held in memory. This is over a million ordinary links.
+const MOST_EXPORT_BYTES: usize = 256 << 20;
+
+#[derive(Template)]
+#[template(path = "transfer.html")]
+struct Page<'a> {
+    user: &'a User,
+    form: Form,
+    most_bytes: ByteSize,
+}
+
+pub async fn show(node: State, user: User, form: Form) -> Answer {
+    let most_bytes = ByteSize(node.settings().max_body_size as u64);
+    render(
+        form.status(),
+        &Page {
+            user: &user,
+            form,
+            most_bytes,
+        },
+    )
+}
+
+#[derive(Template)]
+#[template(path = "import_result.html")]
+struct Outcome {
+    is_preview: bool,
+    summary: Summary,
+    layout: Layout,
+    first_rows: Vec<Row>,
+}
+
+impl Outcome {
+    fn links_made(&self) -> String {
+        text::count_of(self.summary.made as usize, "link")
+    }
+
+    /// What a `Mapping` calls the column.
+    fn handle(&self, place: &usize) -> String {
+        match &self.layout.columns[*place].0 {
+            name if name.is_empty() || self.layout.is_guessed => (place + 1).to_string(),
+            name => name.clone(),
+        }
+    }
+
+    fn is_taken_for(&self, place: &usize, field: &str) -> bool {
+        self.layout.columns[*place].1.map(Column::name) == Some(field)
+    }
+}
+
+pub async fn import(node: State, user: User, file: Bytes) -> Answer {
+    let form = Form::parse(user.uri.query().unwrap_or_default().as_bytes())?;
+    let columns = form
+        .all("column")
+        .map(str::parse)
+        .collect::<Result<_, String>>();
+    let read_options = ReadOptions {
+        columns: columns.map_err(|cause| Problem::bad_field("column", cause))?,
+        timezone: form.has("local_times").then(|| user.zone.clone()),
+        date_order: DateOrder::from_str(form.get("date_order"), false).ok(),
+    };
+    let options = ImportOptions {
+        dry_run: !form.has("for_good"),
+        add_domains: form.has("add_domains"),
+        retake_deleted: form.has("retake_deleted"),
+        ..ImportOptions::default()
+    };
+    let unreadable = |cause| Problem::bad_request(format!("this file cannot be read: {cause}"));
+    let mut reader =
+        block_in_place(|| Reader::new(&file[..], &read_options)).map_err(unreadable)?;
+    let (mut summary, mut first_rows) = (Summary::default(), Vec::new());
+    loop {
+        let entries: Vec<_> =
+            block_in_place(|| reader.by_ref().take(MOST_ROWS).collect::<Result<_, _>>())
+                .map_err(unreadable)?;
+        if entries.is_empty() {
+            break;
+        }
+        let mut rows = Vec::new();
+        let faults = Vec::from_iter(
+            entries
+                .into_iter()
+                .map(|Entry { line, row }| (line, row.map(|row| rows.push(row)).err())),
+        );
+        let mut verdicts = transfer::import(&node, user.caller, &rows, options)
+            .await?
+            .into_iter();
+        for (line, fault) in faults {
+            summary.count(
+                line,
+                fault
+                    .map(Verdict::refused)
+                    .or_else(|| verdicts.next())
+                    .ok_or_else(Problem::internal)?,
+            );
+        }
+        first_rows.extend(rows.into_iter().take(ROWS_SHOWN - first_rows.len()));
+    }
+    render(
+        StatusCode::OK,
+        &Outcome {
+            is_preview: options.dry_run,
+            summary,
+            layout: reader.layout().clone(),
+            first_rows,
+        },
+    )
+}
+
+pub async fn export(node: State, user: User, form: Form) -> Answer {
+    let (format, content_type, name) = match form.get("format") {
+        "jsonl" => (Format::Jsonl, "application/jsonl", "links.jsonl"),
+        _ => (Format::Csv, "text/csv; charset=utf-8", "links.csv"),
+    };
+    match exported(&node, &user, &form, format).await {
+        Ok(file) => download(Reply::new(StatusCode::OK, content_type, file), name),
+        Err(problem) => show(node, user, form.refused(problem)).await,
+    }
+}
+
+async fn exported(
+    node: &Node,
+    user: &User,
+    form: &Form,
+    format: Format,
+) -> Result<Vec<u8>, Problem> {
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let _turn = TURN.acquire().await;
+    let too_large = |_| {
+        Problem::bad_request(
+            "these links are too many for one download; export a tag or a domain at a time, or use `hopwire export`",
+        )
+    };
+    let mut writer = Writer::new(Capped(Vec::new()), format).map_err(too_large)?;
+    let mut query = ListQuery {
+        tag: form.text("tag"),
+        domain: form.text("domain"),
+        ..ListQuery::default()
+    };
+    loop {
+        let page =
+            transfer::export(node, &query.listing(node, user.caller, LARGEST_PAGE).await?).await?;
+        block_in_place(|| page.links.into_iter().try_for_each(|row| writer.write(row)))
+            .map_err(too_large)?;
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() {
+            return Ok(writer.finish().map_err(too_large)?.0);
+        }
+    }
+}
+
+/// A file that takes nothing past [`MOST_EXPORT_BYTES`].
+struct Capped(Vec<u8>);
+
+impl std::io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0
+            .write(&bytes[..bytes.len().min(MOST_EXPORT_BYTES - self.0.len())])
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! Who is looking at a page, and from where.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use http::Uri;
+use http::request::Parts;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::session::cookie_in;
+use super::text;
+use crate::api::Right;
+use crate::node::Node;
+use crate::problem::Problem;
+use crate::registry::Caller;
+
+pub const NOTICE: &str = "hopwire_notice";
+/// The script sets it, from the sign-in page on.
+const ZONE: &str = "hopwire_zone";
+
+#[derive(Clone)]
+pub struct User {
+    pub caller: Caller,
+    pub name: Arc<str>,
+    pub zone: TimeZone,
+    /// What their last post did.
+    pub notice: Option<String>,
+    pub uri: Uri,
+}
+
+pub struct MenuItem {
+    pub path: &'static str,
+    pub label: &'static str,
+    pub icon: &'static str,
+    pub is_current: bool,
+}
+
+impl User {
+    pub fn new(node: &Node, caller: Caller, uri: &Uri, cookies: &[u8]) -> Self {
+        Self {
+            caller,
+            name: node.registry.now().keys.name_of(caller.key),
+            zone: zone_named(&cookie_in(cookies, ZONE).unwrap_or_default()),
+            notice: cookie_in(cookies, NOTICE).filter(|notice| !notice.is_empty()),
+            uri: uri.clone(),
+        }
+    }
+
+    pub fn may(&self, right: Right) -> bool {
+        right.check(&self.caller).is_ok()
+    }
+
+    pub fn may_change(&self) -> bool {
+        self.may(Right::Change)
+    }
+
+    pub fn role(&self) -> String {
+        text::name_of(&self.caller.role)
+    }
+
+    pub fn menu(&self) -> Vec<MenuItem> {
+        let items = [
+            ("/admin", "Links", "link", Right::AnyKey),
+            ("/admin/overview", "Overview", "chart", Right::Oversee),
+            (
+                "/admin/transfer",
+                "Import & export",
+                "transfer",
+                Right::Administer,
+            ),
+            ("/admin/domains", "Domains", "globe", Right::Administer),
+            ("/admin/keys", "Keys", "key", Right::Administer),
+            (
+                "/admin/blocked",
+                "Blocked hosts",
+                "blocked",
+                Right::Administer,
+            ),
+            ("/admin/operations", "Operations", "pulse", Right::Oversee),
+            ("/admin/api", "API reference", "code", Right::AnyKey),
+        ];
+        let here = Some(self.uri.path()).filter(|path| !path.starts_with("/admin/link"));
+        let allowed = items.into_iter().filter(|(.., right)| self.may(*right));
+        allowed
+            .map(|(path, label, icon, _)| MenuItem {
+                path,
+                label,
+                icon,
+                is_current: path == here.unwrap_or("/admin"),
+            })
+            .collect()
+    }
+
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
+    }
+
+    pub fn format(&self, time: &Timestamp, pattern: &str) -> String {
+        self.zone.to_datetime(*time).strftime(pattern).to_string()
+    }
+
+    pub fn date(&self, time: &Timestamp) -> String {
+        self.format(time, "%-d %b %Y")
+    }
+
+    pub fn time(&self, time: &Timestamp) -> String {
+        self.format(time, "%-d %b %Y, %H:%M")
+    }
+}
+
+pub fn zone_named(name: &str) -> TimeZone {
+    TimeZone::get(name)
+        .ok()
+        .filter(|zone| !zone.is_unknown())
+        .unwrap_or(TimeZone::UTC)
+}
+
+impl<S: Sync> FromRequestParts<S> for User {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parts
+            .extensions
+            .get()
+            .cloned()
+            .ok_or_else(Problem::internal)
+    }
+}

@@ -1,0 +1,235 @@
+//! What forms and filters do, without a browser.
+
+use super::{Session, assert_page};
+use crate::support::*;
+
+on_both_stores!(links_are_listed_by_state);
+
+fn links_are_listed_by_state(store: Store) {
+    let server = Server::start(store);
+    let (past, future) = ("2020-01-01T00:00:00.5Z", "2090-01-01T00:00:00Z");
+    let odd_rule =
+        json!([{"query": {"expires_at": past, "disabled": "\0\\u0000"}, "url": page(2)}]);
+    for (code, mut link) in [
+        ("plain", json!({})),
+        (
+            "running",
+            json!({"starts_at": past, "expires_at": future, "max_clicks": 2}),
+        ),
+        (
+            "odd",
+            json!({"title": "\"disabled\":true", "rules": odd_rule}),
+        ),
+        ("soon", json!({"starts_at": future})),
+        ("over", json!({"expires_at": past})),
+        ("spent", json!({"max_clicks": 1})),
+        ("off", json!({"enabled": false, "expires_at": past})),
+    ] {
+        (link["url"], link["code"]) = (page(1).into(), code.into());
+        server.create(link);
+    }
+    assert!(
+        ["/running", "/spent"]
+            .iter()
+            .all(|path| server.browse(path, &[]).is_ok())
+    );
+    let session = Session::admin(&server);
+    for (state, codes, badges) in [
+        ("active", &["odd", "running", "plain"][..], &[][..]),
+        ("scheduled", &["soon"], &[">Scheduled</span>"]),
+        (
+            "expired",
+            &["spent", "over"],
+            &[">Used up</span>", ">Expired</span>"],
+        ),
+        ("disabled", &["off"], &[">Disabled</span>"]),
+    ] {
+        assert_eq!(server.codes(&format!("state={state}")), codes);
+        let list = session.get(&format!("/admin?state={state}"));
+        assert_page(&list, 200, badges);
+        assert_eq!(list.text().matches("data-state=").count(), badges.len());
+    }
+    assert_page(&session.get("/admin?state=lost"), 400, &["aria-invalid"]);
+}
+
+#[test]
+fn an_edit_that_comes_too_late_is_asked_about() {
+    let server = Server::start(Store::Sqlite);
+    server.create(json!({"url": page(1), "code": "menu"}));
+    server.edit("menu", json!({"url": page(2)})).json(200);
+    let session = Session::admin(&server);
+    let save = |revision| {
+        session.post(
+            "/admin/link/edit",
+            &[
+                ("link", "s.example/menu"),
+                ("revision", revision),
+                ("url", &page(3)),
+            ],
+        )
+    };
+    assert_page(
+        &save("0"),
+        409,
+        &[
+            "changed after you opened it",
+            &page(3),
+            r#"name="revision" value="1""#,
+        ],
+    );
+    assert_eq!(server.follow("menu"), Ok(page(2)));
+    assert_eq!(save("1").status, 303);
+    assert_eq!(server.follow("menu"), Ok(page(3)));
+}
+
+#[test]
+fn domains_and_blocked_hosts_are_managed() {
+    let server = Server::start(Store::Sqlite);
+    let session = Session::admin(&server);
+    let refused = session.post(
+        "/admin/domains",
+        &[("host", "go.example"), ("home_url", "javascript:1")],
+    );
+    assert_page(
+        &refused,
+        400,
+        &[
+            r#"value="go.example""#,
+            r#"name="home_url" placeholder="https://example.com" aria-invalid"#,
+        ],
+    );
+    assert_eq!(
+        session
+            .post("/admin/domains", &[("host", "go.example")])
+            .status,
+        303
+    );
+    assert_eq!(
+        session
+            .post(
+                "/admin/domains",
+                &[("domain", "go.example"), ("home_url", &page("home"))]
+            )
+            .status,
+        303
+    );
+    assert_eq!(
+        server.browse("/", &[("Host", "go.example")]),
+        Ok(page("home"))
+    );
+
+    session.post(
+        "/admin",
+        &[
+            ("url", &page(1)),
+            ("domain", "go.example"),
+            ("code", "café+"),
+        ],
+    );
+    let visit = || server.browse("/caf%C3%A9+", &[("Host", "go.example")]);
+    assert_eq!(visit(), Ok(page(1)));
+    assert_page(
+        &session.get("/admin"),
+        200,
+        &["/admin/link?link=go.example%2Fcaf%C3%A9%2B"],
+    );
+    assert_page(
+        &session.get("/admin/link?link=go.example%2Fcaf%C3%A9%2B"),
+        200,
+        &[&page(1)],
+    );
+    let removal = session.post(
+        "/admin/domains",
+        &[("domain", "go.example"), ("action", "remove")],
+    );
+    assert_page(&removal, 409, &["still has links"]);
+
+    assert_page(
+        &session.post("/admin/blocked", &[("hosts", "example.com\r\nbad/host")]),
+        400,
+        &["“bad/host”: expected a host"],
+    );
+    session.post(
+        "/admin/blocked",
+        &[("hosts", "example.com\r\nexample.org\r\n")],
+    );
+    assert_eq!(visit(), Err(410));
+    session.post("/admin/blocked", &[("unblock", "example.com")]);
+    assert_eq!(visit(), Ok(page(1)));
+}
+
+#[test]
+fn ranges_follow_the_users_zone() {
+    let server = Server::start(Store::Sqlite);
+    let mut session = Session::admin(&server);
+    session.cookie += "; hopwire_zone=Asia%2FKathmandu";
+    let csv = session.get("/admin/overview?from=2024-03-01&to=2024-03-05&csv=1");
+    assert_page(
+        &csv,
+        200,
+        &["total,2024-02-29T18:15:00Z/2024-03-05T18:15:00Z"],
+    );
+    for range in ["24h", "7d", "30d", "90d", "12m", "all"] {
+        assert_page(
+            &session.get(&format!("/admin/overview?range={range}")),
+            200,
+            &["No clicks in this range"],
+        );
+    }
+    for query in [
+        "from=2024-03-05&to=2024-03-01",
+        "from=soon",
+        "from=0001-01-01",
+        "from=2024-01-01&to=9999-01-01",
+    ] {
+        assert_page(
+            &session.get(&format!("/admin/overview?{query}")),
+            400,
+            &["aria-invalid"],
+        );
+    }
+}
+
+#[test]
+fn the_reference_has_every_operation() {
+    let server = Server::start(Store::Sqlite);
+    let (document, reference) = (
+        server.get("/api/openapi.json"),
+        Session::admin(&server).get("/admin/api"),
+    );
+    for (path, methods) in document["paths"].as_object().unwrap() {
+        for method in methods.as_object().unwrap().keys() {
+            assert_page(
+                &reference,
+                200,
+                &[&format!(
+                    "{}</span><code>{path}</code>",
+                    method.to_uppercase()
+                )],
+            );
+        }
+    }
+}
+
+#[test]
+fn operations_show_a_service_that_is_down() {
+    let redis = hopwire_services::Redis::start();
+    let server = Server::with_settings(Store::Postgres, &format!("redis_url = '{}'", redis.url()));
+    let session = Session::admin(&server);
+    let operations = || session.get("/admin/operations");
+    assert_page(
+        &operations(),
+        200,
+        &["Postgres", "Lag of this node", "In Redis"],
+    );
+    assert!(!operations().text().contains(">Down<"));
+    redis.kill();
+    hopwire_services::wait_until("Redis shows as down", || {
+        operations().text().contains(">Down<")
+    });
+    assert_page(
+        &operations(),
+        200,
+        &["No answer", "Redis cannot be reached."],
+    );
+}

@@ -1,0 +1,69 @@
+//! The web console: its guards and forms over plain HTTP, and its journeys in Chromium.
+
+mod browser;
+mod forms;
+mod journeys;
+mod sessions;
+
+use crate::support::{Response, Server};
+
+const SAME_ORIGIN: (&str, &str) = ("Sec-Fetch-Site", "same-origin");
+
+/// A signed-in client that acts as a browser without scripts would.
+struct Session<'a> {
+    server: &'a Server,
+    cookie: String,
+}
+
+fn encoded(fields: &[(&str, &str)]) -> String {
+    serde_urlencoded::to_string(fields).unwrap()
+}
+
+fn sign_in(server: &Server, fields: &[(&str, &str)]) -> Response {
+    server.request("POST", "/admin/sign-in", &[SAME_ORIGIN], encoded(fields))
+}
+
+impl<'a> Session<'a> {
+    fn of(server: &'a Server, key: &str) -> Self {
+        let answer = sign_in(server, &[("key", key)]);
+        let cookie = answer.header("set-cookie").unwrap().split(';').next();
+        Self {
+            server,
+            cookie: cookie.unwrap().into(),
+        }
+    }
+
+    fn admin(server: &'a Server) -> Self {
+        Self::of(server, server.admin_key())
+    }
+
+    fn get(&self, path: &str) -> Response {
+        self.server
+            .request("GET", path, &[("Cookie", &self.cookie)], "")
+    }
+
+    fn post(&self, path: &str, fields: &[(&str, &str)]) -> Response {
+        self.send(path, encoded(fields))
+    }
+
+    fn send(&self, path: &str, body: impl AsRef<[u8]>) -> Response {
+        self.server
+            .request("POST", path, &[("Cookie", &self.cookie), SAME_ORIGIN], body)
+    }
+
+    fn is_signed_in(&self) -> bool {
+        self.get("/admin").status == 200
+    }
+}
+
+#[track_caller]
+fn assert_page(page: &Response, status: u16, words: &[&str]) {
+    assert_eq!(page.status, status, "{}", page.text());
+    for words in words {
+        assert!(
+            page.text().contains(words),
+            "{words:?} is not in {}",
+            page.text()
+        );
+    }
+}

@@ -1,9 +1,22 @@
 //! The command line.
 
+mod client;
+mod export;
+mod fields;
+mod import;
+mod key;
+mod link;
+mod output;
+mod remote;
+
+use std::io;
 use std::process::ExitCode;
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
+use clap_complete::Shell;
 
+use self::client::Failure;
+use self::remote::Remote;
 use crate::config::Config;
 use crate::data_dir::DataDir;
 use crate::store::Store;
@@ -18,15 +31,25 @@ pub fn run() -> ExitCode {
         #[cfg(feature = "kafka")]
         Some(("analytics", matches)) => analytics(matches),
         Some(("config", matches)) => show_config(matches),
-        Some((other, _)) => unreachable!("clap knows no command {other}"),
+        Some(("completions", matches)) => completions(matches),
+        Some(_) => {
+            Remote::from_arg_matches(&matches).map_or_else(|error| error.exit(), Remote::run)
+        }
     };
-    result.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    result.map_or_else(fail, |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    // The reader, such as `head`, has had enough. This is what a shell reports for SIGPIPE.
+    if (error.downcast_ref::<io::Error>())
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::from(141);
+    }
+    eprintln!("error: {}", output::printable(&format!("{error:#}")));
+    error
+        .downcast_ref()
+        .map_or(ExitCode::FAILURE, Failure::exit_code)
 }
 
 fn command() -> Command {
@@ -35,26 +58,36 @@ fn command() -> Command {
         .action(ArgAction::SetTrue)
         .help("Stop keeping events for Kafka, and drop those that it has not had");
     let with_settings = |name, about| Config::add_flags(Command::new(name)).about(about);
-    with_settings(
+    let shell = Arg::new("SHELL")
+        .required(true)
+        .value_parser(value_parser!(Shell));
+    let command = with_settings(
         "hopwire",
         "A fast, dependable URL shortener. With no command, it serves.",
     )
     .version(env!("CARGO_PKG_VERSION"))
     .args_conflicts_with_subcommands(true)
-    .subcommand(with_settings("serve", "Run the server"))
-    .subcommands(cfg!(feature = "kafka").then(|| {
-        with_settings(
-            "analytics",
-            "Fold the clicks that nodes send to Kafka, and serve nothing",
+    .subcommand(with_settings("serve", "Run the server"));
+    Remote::augment_subcommands(command)
+        .subcommands(cfg!(feature = "kafka").then(|| {
+            with_settings(
+                "analytics",
+                "Fold the clicks that nodes send to Kafka, and serve nothing",
+            )
+        }))
+        .subcommand(
+            with_settings("migrate", "Bring the store's schema up to date, and exit").arg(detach),
         )
-    }))
-    .subcommand(
-        with_settings("migrate", "Bring the store's schema up to date, and exit").arg(detach),
-    )
-    .subcommand(with_settings(
-        "config",
-        "Print the settings in force, with secrets hidden",
-    ))
+        .subcommand(with_settings(
+            "config",
+            "Print the settings in force, with secrets hidden",
+        ))
+        .subcommand(
+            Command::new("completions")
+                .about("Print a script that completes these commands in a shell")
+                .after_help("Example:\n  source <(hopwire completions bash)")
+                .arg(shell),
+        )
 }
 
 fn serve(matches: &ArgMatches) -> anyhow::Result<()> {
@@ -89,4 +122,15 @@ fn analytics(matches: &ArgMatches) -> anyhow::Result<()> {
 fn show_config(matches: &ArgMatches) -> anyhow::Result<()> {
     print!("{}", Config::load(matches)?.to_toml()?);
     Ok(())
+}
+
+fn completions(matches: &ArgMatches) -> anyhow::Result<()> {
+    let (shell, mut script) = (matches.get_one::<Shell>("SHELL"), Vec::new());
+    clap_complete::generate(
+        *shell.expect("it is required"),
+        &mut command(),
+        "hopwire",
+        &mut script,
+    );
+    Ok(output::line(String::from_utf8(script)?)?)
 }

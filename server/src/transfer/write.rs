@@ -89,7 +89,8 @@ impl<W: Write> Writer<W> {
                 let mut csv = csv::WriterBuilder::new()
                     .buffer_capacity(BUFFER_BYTES)
                     .from_writer(out);
-                csv.write_record(CELLS.map(|(name, _)| name))?;
+                csv.write_record(CELLS.map(|(name, _)| name))
+                    .map_err(io_error)?;
                 Sink::Csv(csv.into(), String::new())
             }
         };
@@ -134,10 +135,19 @@ impl<W: Write> Sink<W> {
                 for (_, fill) in CELLS {
                     cell.clear();
                     fill(row, cell);
-                    csv.write_field(&*spreadsheet::as_text(cell))?;
+                    csv.write_field(&*spreadsheet::as_text(cell))
+                        .map_err(io_error)?;
                 }
-                Ok(csv.write_record(None::<&[u8]>)?)
+                csv.write_record(None::<&[u8]>).map_err(io_error)
             }
         }
+    }
+}
+
+/// The library's own conversion hides the kind, by which a closed pipe is told.
+fn io_error(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
     }
 }

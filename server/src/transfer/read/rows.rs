@@ -102,6 +102,14 @@ impl Fields<'_> {
                 "code: `{code}` is not the `{path}` of the short URL; mend one, or ignore its column with --column"
             ));
         }
+        if let Some(code) = code
+            .as_deref()
+            .filter(|code| !self.is_ours && values::is_rounded(code))
+        {
+            return Err(format!(
+                "code: `{code}` was turned into a number by a spreadsheet; export the file again"
+            ));
+        }
         let domain = match self.text(Column::Domain) {
             // Shlink's word for it.
             Some("DEFAULT") => None,

@@ -95,7 +95,7 @@ impl<R: Read> Table<R> {
                     "a quote is not closed, so all up to line {last} is one row"
                 ));
             }
-            let (cell, column) = (unpadded(cell), columns.get(place));
+            let (cell, column) = (self.unpadded(cell), columns.get(place));
             let text = cell.trim().trim_start_matches('\u{feff}');
             if place == 0 && count == 1 && text.starts_with('#') {
                 return Ok(false);
@@ -123,6 +123,14 @@ impl<R: Read> Table<R> {
             ));
         }
         Ok(!is_blank && !is_header)
+    }
+
+    /// Our own files are never padded, so there a space and a quote are part of the text.
+    fn unpadded<'a>(&self, cell: &'a str) -> &'a str {
+        match cell.starts_with(' ') && self.layout.has(Column::IsAlias) {
+            true => cell,
+            false => unpadded(cell),
+        }
     }
 
     /// A title may run over several lines, but not over lines that are links themselves.

@@ -109,14 +109,14 @@ pub(super) fn list(text: &str) -> Vec<String> {
         .collect()
 }
 
+/// As in `1.2E+11`.
+pub(super) fn is_rounded(text: &str) -> bool {
+    text.split_once("E+")
+        .is_some_and(|(digits, power)| is_numeric(digits) && is_numeric(power))
+}
+
 /// Some shorteners store a code as it stands in the URL.
 pub(super) fn code(text: &str) -> Result<String, &'static str> {
-    let is_rounded = text
-        .split_once("E+")
-        .is_some_and(|(digits, power)| is_numeric(digits) && is_numeric(power));
-    if is_rounded {
-        return Err("was turned into a number by a spreadsheet; export the file again");
-    }
     let code = percent_decode_str(text.strip_prefix('/').unwrap_or(text)).decode_utf8();
     code.map(String::from)
         .map_err(|_| "is percent-encoded, but not as UTF-8")

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod command;
 mod http;
 
 use std::ops::Deref;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use hopwire_services::{Node, Options, Postgres, wait_until};
 pub use serde_json::{Value, json};
 
+pub use self::command::{Ran, hopwire, run};
 pub use self::http::{Connection, Response};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hopwire");

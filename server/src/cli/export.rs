@@ -20,6 +20,7 @@ use crate::transfer::{Format, LARGEST_PAGE, Row, Writer};
   hopwire export > links.csv
   hopwire export --output links.jsonl
   hopwire export --tag posters --json")]
+#[group(skip)]
 pub struct Export {
     /// A file to write, which appears only once it is whole [default: standard output]
     #[arg(long, short, value_name = "FILE")]

@@ -35,6 +35,7 @@ const BATCHES_AT_ONCE: usize = 2;
   hopwire import yourls.csv --timezone Europe/Berlin
   hopwire import links.csv --column Ziel=url --column Kürzel=code
   hopwire import urls.txt --output short.csv")]
+#[group(skip)]
 pub struct Import {
     /// CSV, JSON, JSON Lines or a list of URLs; - for standard input
     file: PathBuf,

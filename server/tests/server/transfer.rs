@@ -69,7 +69,6 @@ old.example/fair,,2023-11-08,,https://example.com/5,0
         assert_eq!(other.follow(code), Ok(page(target)));
     }
 
-    other.browse("/7Hq2LmZ", &[]).unwrap();
     let link = || server.get(&format!("{LINKS}/7Hq2LmZ"));
     wait_until("the click", || link()["clicks"] == 1_501);
     assert_eq!(
@@ -167,6 +166,7 @@ fn an_export_makes_the_same_links_elsewhere(store: Store) {
 
     let (csv, folder) = (old.run(&["export"]).ok(), tempfile::tempdir().unwrap());
     assert!(csv.lines().count() == 5_107 && csv.contains(",'=1+1,") && csv.contains("\n'-007,"));
+    assert!(csv.contains(",2022-02-02T00:00:00Z,5099,admin,"));
     let path = folder.path().join("links.jsonl");
     old.run(&["export", "--output", path.to_str().unwrap()])
         .ok();

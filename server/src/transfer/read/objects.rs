@@ -36,7 +36,10 @@ struct Document {
 
 impl<R: Read> Objects<R> {
     pub fn open(sample: &str, input: R, mappings: &[Mapping]) -> Self {
-        let is_link = |object: Object| layout_of(&object, mappings).has(Column::Url);
+        let is_link = |object: Object| {
+            let mut columns = std::iter::zip(layout_of(&object, mappings).columns, object.values());
+            columns.any(|((_, column), value)| column == Some(Column::Url) && value.is_string())
+        };
         let is_line = |line: &str| serde_json::from_str(line).is_ok_and(is_link);
         let mut lines = sample
             .lines()

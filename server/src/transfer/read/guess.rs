@@ -48,7 +48,7 @@ pub(super) fn kind_at(rows: &[Vec<String>], place: usize) -> Kind {
         () if cells.is_empty() => Kind::Empty,
         () if most(is_url) => Kind::Url,
         () if most(dates::looks_like_one) => Kind::Date,
-        () if most(values::is_numeric) => Kind::Number,
+        () if most(|cell| values::is_numeric(cell) || values::is_rounded(cell)) => Kind::Number,
         () if most(|cell| !cell.contains([' ', '|', ','])) && are_distinct() => Kind::Code,
         () => Kind::Text,
     }

@@ -234,8 +234,12 @@ fn without_header(sample: &str, mappings: &[Mapping]) -> Result<Shape, String> {
         });
     };
     let above = rows.iter().take_while(|row| !has_url(row)).count();
-    let is_header =
-        |row: &&Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count() >= width;
+    let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
+    let titles = rows[..above]
+        .iter()
+        .take_while(|row| filled(row) <= 1)
+        .count();
+    let is_header = |row: &&Vec<String>| filled(row) >= width;
     if let Some(names) = rows[..above].iter().rfind(is_header) {
         let names = names.join(", ");
         return Err(format!(
@@ -247,10 +251,9 @@ fn without_header(sample: &str, mappings: &[Mapping]) -> Result<Shape, String> {
     if !layout.has(Column::Url) {
         return Err("no column holds URLs; name one with --column NUMBER=url".into());
     }
-    let above = 0;
     Ok(Shape {
         delimiter,
-        above,
+        above: titles,
         layout,
     })
 }

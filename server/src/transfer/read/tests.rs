@@ -104,6 +104,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!(" Short Code ,LONG_URL,Clicks (total)\n{body}"),
         clean.replace("\n007", &format!("\n{header}\n007")),
         body.into(),
+        format!("Our links\n{body}"),
         body.replace(',', ";"),
         format!("{}\r\n\r\n{}", rows[0], rows[1]),
         format!("{:#}{:#}", rows[0], rows[1]),

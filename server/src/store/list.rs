@@ -115,7 +115,9 @@ impl Store {
                 (from, "tags.created_at", "tags.link")
             }
         };
-        let mut sql = format!("SELECT {LINK} FROM {from} AND is_deleted = 0");
+        // Until it has analysed a table, as just after an import, Postgres expects `= 0` to match
+        // next to nothing, and would sort every link for each page.
+        let mut sql = format!("SELECT {LINK} FROM {from} AND is_deleted <> 1");
         let mut append =
             |clause: std::fmt::Arguments<'_>| sql.write_fmt(clause).expect("it is a string");
         if let Some(after) = listing.after {

@@ -25,6 +25,8 @@ CREATE TABLE links (
 ) PARTITION BY {partitions};
 CREATE INDEX links_by_age ON links (created_at, id);
 CREATE INDEX links_by_owner ON links (owner, created_at, id) WHERE owner <> 0;
+CREATE INDEX links_with_state ON links (created_at, id) WHERE details IS NOT NULL
+    AND (details LIKE '%"disabled":%' OR details LIKE '%_at":%' OR details LIKE '%"max_clicks":%');
 
 CREATE TABLE aliases (
     domain BIGINT NOT NULL,

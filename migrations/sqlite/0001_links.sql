@@ -27,6 +27,9 @@ CREATE TABLE links (
 CREATE INDEX links_by_age ON links (created_at);
 -- The admin's links are left out, so that an installation without other owners pays nothing.
 CREATE INDEX links_by_owner ON links (owner, created_at) WHERE owner <> 0;
+-- Links that may be other than active. store/list.rs repeats the condition.
+CREATE INDEX links_with_state ON links (created_at) WHERE details IS NOT NULL
+    AND (details LIKE '%"disabled":%' OR details LIKE '%_at":%' OR details LIKE '%"max_clicks":%');
 
 -- Codes that do not decode to an id.
 CREATE TABLE aliases (

@@ -3,7 +3,7 @@
 /**
  * @typedef {object} Chart What chart.rs writes.
  * @property {"bars" | "lines"} kind
- * @property {string} unit
+ * @property {"count" | "micros"} unit
  * @property {string[]} ticks
  * @property {string[]} labels
  * @property {[string, (number | null)[]][]} series
@@ -16,6 +16,10 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const steps = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) =>
   [1, 2, 5].map((step) => step * 10 ** power),
 );
+
+/** @type {(micros: number) => string} */
+const duration = (micros) =>
+  micros < 1000 ? `${whole.format(micros)} µs` : `${whole.format(micros / 1000)} ms`;
 
 /** A canvas cannot read the theme's colours itself. @param {string} name */
 function colour(name) {
@@ -34,6 +38,7 @@ function draw(box) {
   /** @type {() => uPlot.AlignedData} */
   const data = () => [[...chart.ticks.keys()], ...chart.series.map(([, values]) => values)];
   const { kind, unit, series } = chart;
+  const isTime = unit === "micros";
   const isBars = kind === "bars";
   const axis = {
     stroke: () => colour("muted"),
@@ -61,11 +66,11 @@ function draw(box) {
         },
         {
           ...axis,
-          size: 46 + 4 * unit.length,
+          size: isTime ? 60 : 46,
           space: 40,
-          incrs: unit ? undefined : steps,
+          incrs: isTime ? undefined : steps,
           grid: { stroke: () => colour("line"), width: 1 },
-          values: (_plot, values) => values.map((value) => compact.format(value) + unit),
+          values: (_plot, values) => values.map(isTime ? duration : compact.format),
         },
       ],
       series: [
@@ -76,7 +81,8 @@ function draw(box) {
           const shared = {
             label,
             stroke: paint,
-            value: (_plot, value) => (value === null ? "" : whole.format(value) + unit),
+            value: (_plot, value) =>
+              value === null ? "" : (isTime ? duration : whole.format)(value),
           };
           return isBars
             ? {

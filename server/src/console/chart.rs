@@ -8,6 +8,7 @@ use serde::Serialize;
 pub struct Chart {
     /// `bars` or `lines`.
     pub kind: &'static str,
+    /// `count` or `micros`.
     pub unit: &'static str,
     /// For the axis.
     pub ticks: Vec<String>,

@@ -14,6 +14,7 @@ use crate::problem::Problem;
 
 /// Several times what the largest link needs.
 const MOST_FIELDS: usize = 20_000;
+const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct Form {
@@ -40,6 +41,10 @@ impl<S: Send + Sync> FromRequest<S> for Form {
 
 impl Form {
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
+        if bytes.len() > MOST_BYTES {
+            let detail = format!("a form takes at most {MOST_BYTES} bytes");
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+        }
         let pairs = Vec::from_iter(
             url::form_urlencoded::parse(bytes)
                 .into_owned()

@@ -19,57 +19,74 @@ struct Page<'a> {
     history: History,
 }
 
-pub async fn show(node: State, user: User, query: Form) -> Answer {
-    let key = link::key_named(&node, query.get("link")).await?;
-    let link = find_link(&node, user.caller, &key).await?;
-    let history = history_of(&node, user.caller, &key, query.get("cursor").parse().ok()).await?;
-    render(
-        StatusCode::OK,
-        &Page {
-            user: &user,
-            link: LinkView::one(&node, &link).await,
-            history,
-        },
-    )
+#[derive(Template)]
+#[template(path = "link_deleted.html")]
+struct DeletedPage<'a> {
+    user: &'a User,
+    name: &'a str,
+    history: History,
 }
 
-impl Page<'_> {
-    /// For each field: its label, and its old and new value.
-    fn changes(&self, entry: &HistoryEntry) -> Vec<(String, String, String)> {
-        let change = |(field, change): (&String, &Value)| {
-            let label = match field.as_str() {
-                "url" => "Destination".into(),
-                "max_clicks" => "Click limit".into(),
-                field => text::capitalised(&field.trim_end_matches("_at").replace('_', " ")),
-            };
-            (
-                label,
-                self.words(field, &change["from"]),
-                self.words(field, &change["to"]),
-            )
-        };
-        entry.changes.iter().map(change).collect()
+pub async fn show(node: State, user: User, query: Form) -> Answer {
+    let (user, name) = (&user, query.get("link"));
+    let key = link::key_named(&node, name).await?;
+    let history = history_of(&node, user.caller, &key, query.get("cursor").parse().ok()).await?;
+    match find_link(&node, user.caller, &key).await {
+        Ok(link) => render(
+            StatusCode::OK,
+            &Page {
+                user,
+                link: LinkView::one(&node, &link).await,
+                history,
+            },
+        ),
+        Err(problem) if problem.status() == StatusCode::NOT_FOUND => render(
+            StatusCode::OK,
+            &DeletedPage {
+                user,
+                name,
+                history,
+            },
+        ),
+        Err(problem) => Err(problem),
     }
+}
 
-    fn words(&self, field: &str, value: &Value) -> String {
-        let is_time = field.ends_with("_at") || matches!(field, "from" | "until");
-        match value {
-            Value::Null => "none".into(),
-            Value::Bool(is_on) => if *is_on { "yes" } else { "no" }.into(),
-            Value::Number(number) => number.to_string(),
-            Value::String(text) => text
-                .parse()
-                .ok()
-                .filter(|_| is_time)
-                .map_or(text.clone(), |time| self.user.time(&time)),
-            Value::Array(items) => Vec::from_iter(items.iter().map(|item| self.words(field, item)))
-                .join(if field == "rules" { "\n" } else { ", " }),
-            Value::Object(fields) => Vec::from_iter(
-                fields
-                    .iter()
-                    .map(|(name, value)| format!("{name} {}", self.words(name, value))),
-            )
-            .join(" · "),
-        }
+/// For each field: its label, and its old and new value.
+fn changes(user: &User, entry: &HistoryEntry) -> Vec<(String, String, String)> {
+    let change = |(field, change): (&String, &Value)| {
+        let label = match field.as_str() {
+            "url" => "Destination".into(),
+            "max_clicks" => "Click limit".into(),
+            field => text::capitalised(&field.trim_end_matches("_at").replace('_', " ")),
+        };
+        (
+            label,
+            words(user, field, &change["from"]),
+            words(user, field, &change["to"]),
+        )
+    };
+    entry.changes.iter().map(change).collect()
+}
+
+fn words(user: &User, field: &str, value: &Value) -> String {
+    let is_time = field.ends_with("_at") || matches!(field, "from" | "until");
+    match value {
+        Value::Null => "none".into(),
+        Value::Bool(is_on) => if *is_on { "yes" } else { "no" }.into(),
+        Value::Number(number) => number.to_string(),
+        Value::String(text) => text
+            .parse()
+            .ok()
+            .filter(|_| is_time)
+            .map_or(text.clone(), |time| user.time(&time)),
+        Value::Array(items) => Vec::from_iter(items.iter().map(|item| words(user, field, item)))
+            .join(if field == "rules" { "\n" } else { ", " }),
+        Value::Object(fields) => Vec::from_iter(
+            fields
+                .iter()
+                .map(|(name, value)| format!("{name} {}", words(user, name, value))),
+        )
+        .join(" · "),
     }
 }

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::form::Form;
 use super::statistics::{self, Statistics};
 use super::user::User;
-use super::{Answer, State, address, assets, done, download, link_form, render, rule_form, text};
+use super::{
+    Answer, State, address, assets, done, download, history, link_form, render, rule_form, text,
+};
 use crate::api::LinkView;
 use crate::api::fields::LinkChanges;
 use crate::api::links::find_link;
@@ -33,6 +35,10 @@ pub async fn named(node: &Node, user: &User, name: &str) -> Result<Link, Problem
 /// What templates ask of a link.
 pub trait Shown {
     fn name(&self) -> String;
+    /// The host, with the port if there is one.
+    fn site(&self) -> &str;
+    /// The short URL, for reading.
+    fn label(&self) -> String;
     fn state(&self) -> &'static str;
 
     fn page(&self, part: &str) -> String {
@@ -43,6 +49,14 @@ pub trait Shown {
 impl Shown for LinkView<'_> {
     fn name(&self) -> String {
         format!("{}/{}", self.domain, self.code)
+    }
+
+    fn site(&self) -> &str {
+        self.short_url.split('/').nth(2).unwrap_or_default()
+    }
+
+    fn label(&self) -> String {
+        format!("{}/{}", self.site(), self.code)
     }
 
     fn state(&self) -> &'static str {
@@ -67,7 +81,11 @@ struct ClicksPage<'a> {
 }
 
 pub async fn show(node: State, user: User, query: Form) -> Answer {
-    let link = named(&node, &user, query.get("link")).await?;
+    let link = match named(&node, &user, query.get("link")).await {
+        // If it was deleted, the history tells who did that.
+        Err(problem) if problem.status() == 404 => return history::show(node, user, query).await,
+        found => found?,
+    };
     if query.has("csv") {
         return statistics::csv(&node, &user, Scope::Link(&link), &query).await;
     }

@@ -9,7 +9,7 @@ use super::user::User;
 use super::{
     Answer, HOME, State, address, assets, done, go_to, link_form, render, rule_form, text,
 };
-use crate::api::extract::parse_query;
+use crate::api::extract::{parse_query, text_of};
 use crate::api::fields::NewLink;
 use crate::api::list::ListQuery;
 use crate::api::{LinkView, Right, domains};
@@ -67,15 +67,26 @@ impl Page<'_> {
     }
 }
 
+/// Whoever searches for a whole short URL means its code.
+fn code_in(node: &Node, text: &str) -> Option<String> {
+    let (site, code) = text::without_scheme(text.trim()).split_once('/')?;
+    node.registry.now().domains.find(site.split(':').next()?)?;
+    Some(
+        percent_encoding::percent_decode_str(code)
+            .decode_utf8_lossy()
+            .into(),
+    )
+}
+
 async fn page(node: &Node, user: &User, form: Form, mut filter: Form) -> Answer {
     let found = async {
         if !user.may(Right::Read) {
             return Ok(Default::default());
         }
         let query = filtered(&filter, "cursor", filter.get("cursor"));
-        parse_query::<ListQuery>(query.split_once('?').map(|(_, query)| query))?
-            .page(node, user.caller)
-            .await
+        let mut query: ListQuery = parse_query(query.split_once('?').map(|(_, query)| query))?;
+        query.q = query.q.map(|text| code_in(node, &text).unwrap_or(text));
+        query.page(node, user.caller).await
     };
     // What was typed is kept even while the store is down.
     let (links, next_cursor) = found.await.unwrap_or_else(|problem| {
@@ -155,6 +166,8 @@ pub async fn change_chosen(node: State, user: User, form: Form) -> Answer {
             ));
         }
     };
+    // Each link gets a copy of them.
+    text_of("tags", &Some(form.list("tags").join(",")))?;
     // Sent together, they commit together.
     let outcomes = join_all(names.iter().map(|name| change(&node, &user, name, &form))).await;
     let mut notice = format!(

@@ -29,6 +29,7 @@ use axum::routing::{any, get, post};
 use axum::{Extension, Router, middleware};
 use http::header::{CONTENT_DISPOSITION, LOCATION, SET_COOKIE};
 use http::{HeaderValue, StatusCode};
+use url::{Position, Url};
 use utoipa::openapi::OpenApi;
 
 use crate::http::Reply;
@@ -95,8 +96,12 @@ fn address(path: &str, parameters: &[(&str, &str)]) -> String {
 
 /// Anything but a page of the console leads home, so a crafted link cannot send a user elsewhere.
 fn go_to(address: &str) -> Reply {
-    let is_ours = address.starts_with("/admin/") || address.starts_with("/admin?");
-    let location = HeaderValue::from_str(address).ok().filter(|_| is_ours);
+    // Joining resolves `..`, as the browser would. The host is dropped.
+    let url = Url::parse("http://console")
+        .and_then(|base| base.join(address))
+        .ok();
+    let url = url.filter(|url| url.path() == HOME || url.path().starts_with("/admin/"));
+    let location = url.and_then(|url| HeaderValue::from_str(&url[Position::BeforePath..]).ok());
     Reply::new(StatusCode::SEE_OTHER, HTML, Vec::new())
         .with_header(LOCATION, location.unwrap_or(HeaderValue::from_static(HOME)))
 }

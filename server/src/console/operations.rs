@@ -89,26 +89,26 @@ pub async fn show(node: State, user: User, Extension(pulse): Extension<&'static 
                 format!("{} of them visits", rate(now.visits_a_second)),
             ),
             (
-                "Median visit",
+                "Median latency",
                 or_dash(minute.median_us, text::micros),
-                "in the server, last minute".into(),
+                "last minute".into(),
             ),
             (
                 "99th percentile",
                 or_dash(minute.p99_us, text::micros),
-                "in the server, last minute".into(),
+                "last minute".into(),
             ),
             (
                 "Cache hit rate",
                 or_dash(minute.hit_rate, text::percent),
-                "of visits, last minute".into(),
+                "last minute".into(),
             ),
         ],
         charts: [
             (
                 "Requests a second",
                 chart(
-                    "",
+                    "count",
                     [
                         ("All", |second| Some(second.requests_a_second)),
                         ("Visits", |second| Some(second.visits_a_second)),
@@ -118,7 +118,7 @@ pub async fn show(node: State, user: User, Extension(pulse): Extension<&'static 
             (
                 "Latency of visits",
                 chart(
-                    " µs",
+                    "micros",
                     [
                         ("Median", |second| second.median_us),
                         ("99th percentile", |second| second.p99_us),

@@ -193,6 +193,11 @@ impl Reference {
                 }
             }
         }
+        // Making a link is what a reader comes for.
+        for (_, operations) in &mut groups {
+            operations
+                .sort_by_key(|operation| !operation.path.starts_with(crate::api::create::PATH));
+        }
         let schemas = entries(&document["components"]["schemas"]).map(|(name, schema)| {
             (
                 Item::new(name, schema, schema, false),

@@ -179,7 +179,7 @@ impl<'a> Statistics<'a> {
         };
         Chart {
             kind: "bars",
-            unit: "",
+            unit: "count",
             ticks: times(tick),
             labels: times(label),
             series: vec![
@@ -216,7 +216,7 @@ fn top_link(node: &Node, link: &Link, clicks: u64) -> Share {
     let link = LinkView::new(link, &node.registry.now());
     let note = link.title.unwrap_or(text::without_scheme(link.url)).into();
     Share {
-        name: link.name(),
+        name: link.label(),
         note,
         page: Some(link.page("")),
         clicks,

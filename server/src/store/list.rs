@@ -11,6 +11,12 @@ use utoipa::ToSchema;
 use super::links::{LINK, link_of};
 use super::{Sql, Store, StoreError, Value};
 
+/// The condition of the index `links_with_state`, which serves only a query that spells it the same.
+const MAY_HAVE_STATE: &str = r#"details IS NOT NULL
+    AND (details LIKE '%"disabled":%' OR details LIKE '%_at":%' OR details LIKE '%"max_clicks":%')"#;
+/// A search that does not fill its page from so many of the newest links is taken for a rare one.
+const NEWEST_LINKS: usize = 10_000;
+
 #[derive(Default)]
 pub struct Listing<'a> {
     pub after: Option<Cursor>,
@@ -60,8 +66,8 @@ impl LinkState {
             self as u8
         );
         match self {
-            Self::Active => format!("(details IS NULL OR {state})"),
-            _ => format!("details IS NOT NULL AND {state}"),
+            Self::Active => format!("(NOT ({MAY_HAVE_STATE}) OR {state})"),
+            _ => format!("{MAY_HAVE_STATE} AND {state}"),
         }
     }
 }
@@ -117,9 +123,9 @@ impl Store {
         };
         // Until it has analysed a table, as just after an import, Postgres expects `= 0` to match
         // next to nothing, and would sort every link for each page.
-        let mut sql = format!("SELECT {LINK} FROM {from} AND is_deleted <> 1");
+        let mut rows = format!("{from} AND is_deleted <> 1");
         let mut append =
-            |clause: std::fmt::Arguments<'_>| sql.write_fmt(clause).expect("it is a string");
+            |clause: std::fmt::Arguments<'_>| rows.write_fmt(clause).expect("it is a string");
         if let Some(after) = listing.after {
             let (at, link) = (bind(after.created_at.into()), bind(after.id.into()));
             append(format_args!(" AND ({time}, {id}) < ({at}, {link})"));
@@ -159,23 +165,39 @@ impl Store {
                 bind(containing(&title.to_lowercase()).into())
             ));
         }
-        if let Some(search) = listing.search {
+        let matches = listing.search.map_or("true".into(), |search| {
             const IN_URLS: &AsciiSet = &CONTROLS.add(b' ');
             let like = self.db.dialect().like;
             let text = bind(containing(&search.to_lowercase()).into());
             let encoded =
                 bind(containing(&utf8_percent_encode(search, IN_URLS).to_string()).into());
-            append(format_args!(
-                r" AND (url {like} {encoded} ESCAPE '\' OR code {like} {text} ESCAPE '\' OR title LIKE {text} ESCAPE '\' OR words LIKE {text} ESCAPE '\')"
-            ));
-        }
-        append(format_args!(
-            " ORDER BY {time} DESC, {id} DESC LIMIT {}",
-            bind(listing.limit.into())
-        ));
+            format!(
+                r"(url {like} {encoded} ESCAPE '\' OR code {like} {text} ESCAPE '\'
+                   OR title IS NOT NULL AND title LIKE {text} ESCAPE '\'
+                   OR words IS NOT NULL AND words LIKE {text} ESCAPE '\')"
+            )
+        });
+        let limit = bind(listing.limit.into());
+        let page = async |rows: &str, time: &str| {
+            let sql = format!(
+                "SELECT {LINK} FROM {rows} AND {matches} ORDER BY {time} DESC, {id} DESC LIMIT {limit}"
+            );
+            self.db.rows(Sql::new(&sql, values.clone()), link_of).await
+        };
 
         let _turn = self.listing_turns.acquire().await;
-        self.db.rows(Sql::new(&sql, values), link_of).await
+        if listing.search.is_none() || listing.tag.is_some() || listing.after.is_some() {
+            return page(&rows, time).await;
+        }
+        let newest = format!(
+            "(SELECT * FROM {rows} ORDER BY {time} DESC, {id} DESC LIMIT {NEWEST_LINKS}) AS links WHERE true"
+        );
+        match page(&newest, time).await? {
+            links if links.len() == listing.limit => Ok(links),
+            // Every link must be read. The sum keeps the planner off the index by age, which
+            // would take twice as long.
+            _ => page(&rows, "links.created_at + 0").await,
+        }
     }
 }
 

@@ -3,7 +3,10 @@
 use super::{Session, assert_page};
 use crate::support::*;
 
-on_both_stores!(links_are_listed_by_state);
+on_both_stores!(
+    links_are_listed_by_state,
+    a_search_finds_the_newest_matches_however_old
+);
 
 fn links_are_listed_by_state(store: Store) {
     let server = Server::start(store);
@@ -50,6 +53,28 @@ fn links_are_listed_by_state(store: Store) {
         assert_eq!(list.text().matches("data-state=").count(), badges.len());
     }
     assert_page(&session.get("/admin?state=lost"), 400, &["aria-invalid"]);
+}
+
+fn a_search_finds_the_newest_matches_however_old(store: Store) {
+    let server = Server::start(store);
+    let three = |name| {
+        [1, 2, 3].map(|number| server.create(json!({"url": page(format!("{name}/{number}"))})))
+    };
+    let early = three("early");
+    server.create_all((0..10_000).map(|number| json!({"url": page(number)})));
+    let late = three("late");
+    for (text, newest) in [("EXAMPLE", &late), ("late", &late), ("Early", &early)] {
+        let first = server.get(&format!("{LINKS}?q={text}&limit=2"));
+        assert_eq!(
+            [&first["links"][0], &first["links"][1]].map(code_of),
+            [&*newest[2], &newest[1]]
+        );
+        let cursor = first["next_cursor"].as_str().unwrap();
+        assert_eq!(
+            server.codes(&format!("q={text}&limit=1&cursor={cursor}")),
+            newest[..1]
+        );
+    }
 }
 
 #[test]
@@ -137,6 +162,11 @@ fn domains_and_blocked_hosts_are_managed() {
         &session.get("/admin/link?link=go.example%2Fcaf%C3%A9%2B"),
         200,
         &[&page(1)],
+    );
+    assert_page(
+        &session.get("/admin?q=https://go.example/caf%25C3%25A9"),
+        200,
+        &["café+</a>"],
     );
     let removal = session.post(
         "/admin/domains",
@@ -232,4 +262,20 @@ fn operations_show_a_service_that_is_down() {
         200,
         &["No answer", "Redis cannot be reached."],
     );
+}
+
+#[cfg(feature = "kafka")]
+#[test]
+fn operations_show_what_waits_for_kafka() {
+    let nobody = hopwire_services::Port::reserve();
+    let settings = format!("kafka_brokers = '{}'", nobody.address());
+    let server = Server::with_settings(Store::Sqlite, &settings);
+    server.create(json!({"url": page(1)}));
+    let session = Session::admin(&server);
+    hopwire_services::wait_until("the batch shows", || {
+        session
+            .get("/admin/operations")
+            .text()
+            .contains("Batches behind</dt><dd>1<")
+    });
 }

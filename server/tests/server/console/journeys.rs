@@ -104,6 +104,8 @@ fn a_link_is_made_edited_watched_and_deleted() {
     browser.click("[popovertarget=delete]");
     browser.follow("[value=delete]");
     assert_eq!(server.codes(""), [first]);
+    browser.open("/admin/link?link=s.example/sale");
+    browser.expect(".history", "Deleted by admin");
     browser.assert_no_errors(&[409]);
 }
 

@@ -83,7 +83,8 @@ fn signing_in_leads_back_into_the_console_and_is_limited() {
     for (next, location) in [
         ("/admin/keys", "/admin/keys"),
         ("//example.com", "/admin"),
-        ("/admin/\r\nA: b", "/admin"),
+        ("/admin/%2e%2e/short", "/admin"),
+        ("https://example.com/admin/\r\nkeys", "/admin/keys"),
     ] {
         let answer = sign_in(&server, &[("key", server.admin_key()), ("next", next)]);
         assert_eq!(answer.header("location"), Some(location));

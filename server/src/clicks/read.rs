@@ -17,6 +17,9 @@ const TOP_CANDIDATES: usize = 50;
 const CLICKS_AT_ONCE: usize = 32_768;
 /// Bounds what one query reads, and how likely it is that a merge disturbs it.
 const NEIGHBOURHOODS_AT_ONCE: usize = 16;
+/// Totals read only indexes, and each query reads those near the root again. Imported links lie
+/// far apart, so a page of an export has thousands.
+const NEIGHBOURHOODS_FOR_TOTALS: usize = 1_024;
 const ATTEMPTS: usize = 20;
 const RESTLESS: &str = "the clicks kept moving while they were read";
 
@@ -60,7 +63,7 @@ pub fn instance(tables: &Tables, range: Range<Quarter>) -> Result<Figures> {
 /// All the clicks that each has ever had, without bots.
 pub fn totals(tables: &Tables, subjects: &[Subject]) -> Result<Vec<u64>> {
     let mut totals = AHashMap::new();
-    for group in groups(&mut subjects.to_vec()) {
+    for group in groups(&mut subjects.to_vec(), NEIGHBOURHOODS_FOR_TOTALS) {
         let mut in_runs: AHashMap<_, _> = group.iter().map(|&subject| (subject, 0)).collect();
         let rolled_up = tables.totals(group, &nodes(group), |index| {
             for (subject, counts) in run::stretches(index) {
@@ -104,7 +107,10 @@ fn read_links(
     range: Range<Quarter>,
     depth: Depth,
 ) -> Result<Figures> {
-    let (mut all, mut groups) = (Figures::default(), Vec::from_iter(groups(&mut subjects)));
+    let (mut all, mut groups) = (
+        Figures::default(),
+        Vec::from_iter(groups(&mut subjects, NEIGHBOURHOODS_AT_ONCE)),
+    );
     while let Some(group) = groups.pop() {
         let branch = |subject: &Subject| Node::neighbourhood(subject.link).branch();
         let mut branches: Vec<_> = group.iter().map(branch).collect();
@@ -243,15 +249,13 @@ impl<'a> Reading<'a> {
 }
 
 /// Links that are best read together. Those of one branch are next to each other.
-fn groups(subjects: &mut Vec<Subject>) -> impl Iterator<Item = &[Subject]> {
+fn groups(subjects: &mut Vec<Subject>, most: usize) -> impl Iterator<Item = &[Subject]> {
     let place = |subject: &Subject| Node::neighbourhood(subject.link);
     subjects.sort_unstable_by_key(|subject| (place(subject), *subject));
     subjects.dedup();
     let mut rest = &subjects[..];
     std::iter::from_fn(move || {
-        let neighbourhoods = rest
-            .chunk_by(|a, b| place(a) == place(b))
-            .take(NEIGHBOURHOODS_AT_ONCE);
+        let neighbourhoods = rest.chunk_by(|a, b| place(a) == place(b)).take(most);
         rest.split_off(..neighbourhoods.map(<[_]>::len).sum())
             .filter(|group| !group.is_empty())
     })

@@ -14,8 +14,10 @@ use crate::store::PoolState;
 
 /// The shared tier holds this much of the cluster's recent demand.
 const DEMAND_HELD: Duration = Duration::from_secs(6);
-/// Codes in one transaction: few enough that it holds up no create for long.
-const CODES_A_WRITE: u64 = 20_000;
+/// Codes in one transaction, and the gap after it. Neither this node nor the database then holds a
+/// core for long enough to show in a request's latency, and a million codes still take under a second.
+const CODES_A_WRITE: u64 = 5_000;
+const GAP: Duration = Duration::from_millis(1);
 /// The least time between rounds, however often they are asked for.
 const REST: Duration = Duration::from_millis(20);
 
@@ -126,6 +128,7 @@ impl Pool {
             self.shared.add(blocks, Some(round.elapsed())).await?;
             self.was_filled.notify_one();
             spent?;
+            sleep(GAP).await;
         }
         Ok(())
     }

@@ -8,6 +8,17 @@ use tokio::sync::watch;
 
 use crate::problem::Problem;
 
+/// Puts this thread behind the workers, so that bulk work does not delay redirects. Against a busy
+/// worker it still gets a quarter of a core.
+pub fn give_way() {
+    use rustix::process::{getpid, getpriority_process, setpriority_process};
+    // Linux has a priority for each thread. It is set from the first thread's, since a new thread
+    // inherits its maker's. Where that is refused, threads just stay equal.
+    if let Ok(usual) = getpriority_process(Some(getpid())) {
+        let _ = setpriority_process(Some(rustix::thread::gettid()), usual + 5);
+    }
+}
+
 pub struct Tasks {
     runtime: Handle,
     failed: watch::Sender<Option<&'static str>>,
@@ -38,7 +49,10 @@ impl Tasks {
         name: &'static str,
         task: impl Future<Output = ()> + Send + 'static,
     ) {
-        let run = move || self.runtime.block_on(self.watched(name, task));
+        let run = move || {
+            give_way();
+            self.runtime.block_on(self.watched(name, task));
+        };
         std::thread::Builder::new()
             .name(name.into())
             .spawn(run)

@@ -135,16 +135,26 @@ impl fmt::Display for Encoder {
 
 /// Finds a link's id from its code alone, so that such codes need no index. It is fixed at first
 /// start; every other code has a row in `aliases`.
+///
+/// It covers only the low ids, which the counter reaches first. Other shorteners' codes often have
+/// our shape and decode to ids all over the space; rows stored there would each dirty a page.
 pub struct Mapping {
     shape: Shape,
     permutation: Option<Permutation>,
+    ids: u64,
 }
 
 impl Mapping {
     pub fn new(strategy: Strategy, shape: Shape, secret: &Secret) -> Self {
         let permutation =
             (strategy != Strategy::Sequential).then(|| Permutation::new(secret, shape));
-        Self { shape, permutation }
+        // For default codes, the first 13,756,307,055. Stored links rest on this arithmetic.
+        let ids = (shape.size() / 256).clamp(1 << 32, LinkId::CODED);
+        Self {
+            shape,
+            permutation,
+            ids,
+        }
     }
 
     /// The id that each code decodes to, if any.
@@ -155,7 +165,7 @@ impl Mapping {
             permutation.unscramble(&mut values);
         }
         for (id, value) in ids.iter_mut().filter(|id| id.is_some()).zip(values) {
-            *id = (value < LinkId::CODED).then_some(value);
+            *id = (value < self.ids).then_some(value);
         }
         ids
     }
@@ -191,13 +201,16 @@ mod tests {
     }
 
     #[test]
-    fn a_code_beyond_the_id_range_has_no_id() {
-        let shape = Shape::new(Alphabet::Base62, 10).unwrap();
-        let mapping = Mapping::new(Strategy::Sequential, shape, &SECRET);
-        assert_eq!(
-            mapping.ids_of(["zzzzzzzzzz", "000000000z"].into_iter()),
-            [None, Some(61)]
-        );
+    fn only_codes_of_low_ids_have_one() {
+        for (length, ids) in [(6, 1 << 32), (7, 13_756_307_055), (10, 1 << 47)] {
+            let shape = Shape::new(Alphabet::Base62, length).unwrap();
+            let codes = [ids - 1, ids].map(|id| shape.encode(id));
+            let mapping = Mapping::new(Strategy::Sequential, shape, &SECRET);
+            assert_eq!(
+                mapping.ids_of(codes.iter().map(Code::as_str)),
+                [Some(ids - 1), None]
+            );
+        }
     }
 
     /// The right values are what the Python library `hashids` 1.3.1 prints for the same settings.

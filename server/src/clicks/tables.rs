@@ -200,12 +200,15 @@ impl Tables {
         nodes: &[Node],
         mut each_index: impl FnMut(&[u8]) + Send,
     ) -> Result<Vec<(Subject, u64)>> {
-        let sql = "SELECT link, generation, clicks, NULL FROM click_totals WHERE link = $1
-                   UNION ALL SELECT NULL, NULL, NULL, links FROM click_runs WHERE node = $2";
-        let links = subjects
+        let sql =
+            "SELECT link, generation, clicks, NULL FROM click_totals WHERE link BETWEEN $1 AND $2
+                   UNION ALL SELECT NULL, NULL, NULL, links FROM click_runs WHERE node = $3";
+        // Links that were made together have ids in a row, and take one probe of the index.
+        let rows = subjects.chunk_by(|a, b| a.link.0 + 1 == b.link.0);
+        let links = rows.map(|row| values![row[0].link, row[row.len() - 1].link, Value::Null]);
+        let nodes = nodes
             .iter()
-            .map(|subject| values![subject.link, Value::Null]);
-        let nodes = nodes.iter().map(|node| values![Value::Null, node.0]);
+            .map(|node| values![Value::Null, Value::Null, node.0]);
         let mut totals = Vec::new();
         self.read(Sql::each(sql, links.chain(nodes)), |row| {
             match row.optional_int(0)? {

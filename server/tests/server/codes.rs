@@ -74,8 +74,8 @@ fn a_visit_forgives_punctuation_and_capitals(store: Store) {
 
 fn one_of_many_gets_an_alias(store: Store) {
     let server = Server::start(store);
-    // The second has the shape of a generated code, and so is stored another way.
-    for code in ["launch", "Launch7"] {
+    // The second decodes to an id, and so is stored another way.
+    for code in ["launch", &server.acquire("")[0]] {
         let answers = at_once(32, |n| {
             server.api("POST", LINKS, json!({"url": page(n), "code": code}))
         });

@@ -46,6 +46,12 @@ fn forever<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
+/// The allocator gives freed memory back only when it is next busy, which a server that redirects
+/// from its cache never is. Giving it back at each free would cost batches a quarter of their rate.
+fn release_freed_memory() {
+    mimalloc::collect(true);
+}
+
 fn random<const BYTES: usize>() -> [u8; BYTES] {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).expect("the kernel gives random bytes");

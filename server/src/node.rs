@@ -114,6 +114,9 @@ impl Node {
         let clicks = Clicks::start(base, feed)?;
         redirect::warm::start(base, reuse, redis_links, clicks);
         feed::janitor::start(base, feed);
+        let release = || async { crate::release_freed_memory() };
+        base.tasks
+            .every("release of memory", Duration::from_millis(500), release);
         Ok(forever(Self {
             base,
             limits: Limits::start(base),

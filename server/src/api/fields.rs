@@ -78,6 +78,19 @@ macro_rules! with_link_fields {
                 json::parse_object(json)
             }
 
+            #[allow(dead_code, reason = "only a create asks")]
+            fn has_shared(&self) -> bool {
+                let flags = [self.enabled, self.forward_query, self.forward_path];
+                flags.iter().any(Option::is_some)
+                    || self.starts_at.or(self.expires_at).is_some()
+                    || self.title.is_some()
+                    || self.tags.is_some()
+                    || self.max_clicks.is_some()
+                    || self.password.is_some()
+                    || self.redirect_status.is_some()
+                    || self.rules.is_some()
+            }
+
             /// Takes the shared fields out. The password is still to be hashed.
             fn take_shared(&mut self) -> (Edit, Option<Option<String>>) {
                 let time = |change: Option<Option<Time>>| change.map(|time| time.map(|time| time.0));
@@ -140,21 +153,19 @@ impl NewLink<'_> {
             .map(Code::parse)
             .transpose()
             .map_err(|error| Problem::bad_field("code", error))?;
-        let (shared, password) = self.take_shared();
-        if by.is_anonymous()
-            && (alias.is_some()
-                || password.is_some()
-                || idempotency.is_some()
-                || self.domain.is_some()
-                || self.pool.is_some())
-        {
-            return Err(Problem::forbidden(ONLY_A_URL));
+        let names_more = alias.is_some() || self.domain.is_some() || self.pool.is_some();
+        if by.is_anonymous() && (names_more || self.has_shared() || idempotency.is_some()) {
+            return Err(Problem::forbidden(
+                "without a key, a link takes only a `url`",
+            ));
         }
-        let details = check_shared(node, shared, password)
-            .await?
-            .applied_to_details(Details::default(), &target)?;
-        if by.is_anonymous() && !details.is_empty() {
-            return Err(Problem::forbidden(ONLY_A_URL));
+        // Most links have none of these, and moving them all about shows in a batch's rate.
+        let mut details = Details::default();
+        if self.has_shared() {
+            let (shared, password) = self.take_shared();
+            details = Box::pin(check_shared(node, shared, password))
+                .await?
+                .applied_to_details(details, &target)?;
         }
         Ok(Draft {
             by,
@@ -169,8 +180,6 @@ impl NewLink<'_> {
         })
     }
 }
-
-const ONLY_A_URL: &str = "without a key, a link takes only a `url`";
 
 impl LinkChanges {
     pub async fn check(mut self, node: &Node) -> Result<Edit, Problem> {

@@ -90,6 +90,7 @@ async fn scan(
         total += links.len();
         next = links.get(PAGE_LINKS - 1).map(|last| LinkId(last.id.0 + 1));
     }
+    crate::release_freed_memory();
     urls.into_iter().chain([codes]).for_each(Build::finish);
     if is_cold {
         tracing::info!(

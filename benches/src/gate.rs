@@ -11,7 +11,10 @@ use crate::{Case, Entry};
 
 /// The argument with which this program runs under callgrind.
 pub const COUNT: &str = "count";
-const BASELINE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../results/gate/instructions.json");
+const BASELINE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../results/gate/instructions.json"
+);
 const MOST_GROWTH: f64 = 0.05;
 /// A function with less than this share of a case is left out of the baseline.
 const LEAST_SHARE: f64 = 0.01;

@@ -11,6 +11,7 @@
 //! ```
 
 pub mod api;
+mod backup;
 mod breaker;
 pub mod cli;
 pub mod clicks;

@@ -1,6 +1,6 @@
-//! A throwaway certificate authority, and its certificate for `localhost` alone.
+//! A throwaway certificate authority, and the certificates that it signs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::Service;
@@ -17,40 +17,70 @@ keyUsage = critical, keyCertSign
 [server]
 basicConstraints = critical, CA:FALSE
 extendedKeyUsage = serverAuth
-subjectAltName = DNS:localhost
 ";
 
-/// Writes `ca.crt`, `server.crt` and `server.key`.
+pub struct Authority(Folder);
+
+impl Authority {
+    pub fn create() -> Self {
+        let folder = Folder::new("authority");
+        create(folder.path());
+        Self(folder)
+    }
+
+    /// What a client must trust.
+    pub fn ca_file(&self) -> PathBuf {
+        self.0.path().join("ca.crt")
+    }
+
+    /// Writes a P-256 certificate for these host names or addresses, and its key.
+    pub fn issue(&self, names: &[&str], certificate: &Path, key: &Path) {
+        sign(self.0.path(), names, certificate, key);
+    }
+}
+
+/// Writes `ca.crt`, and `server.crt` and `server.key` for `localhost` alone.
 pub(crate) fn issue(folder: &Folder) {
-    folder.write("openssl.cnf", SETTINGS);
-    let make = |name: &str, subject: &str, signer: &[&str]| {
-        run(Command::new(program("openssl"))
-            .current_dir(folder.path())
-            .args([
-                "req",
-                "-x509",
-                "-config",
-                "openssl.cnf",
-                "-days",
-                "30",
-                "-nodes",
-            ])
-            .args(["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"])
-            .args(["-extensions", name, "-subj", subject])
-            .args([
-                "-keyout",
-                &format!("{name}.key"),
-                "-out",
-                &format!("{name}.crt"),
-            ])
-            .args(signer))
-    };
-    make("ca", "/CN=Hopwire throwaway CA", &[]);
-    make(
-        "server",
-        "/CN=localhost",
-        &["-CA", "ca.crt", "-CAkey", "ca.key"],
-    );
+    create(folder.path());
+    let (certificate, key) = (Path::new("server.crt"), Path::new("server.key"));
+    sign(folder.path(), &["localhost"], certificate, key);
+}
+
+fn create(folder: &Path) {
+    std::fs::write(folder.join("openssl.cnf"), SETTINGS).expect("write in a temporary folder");
+    run(request(folder, "ca", "Hopwire throwaway CA").args(["-out", "ca.crt", "-keyout", "ca.key"]));
+}
+
+fn sign(folder: &Path, names: &[&str], certificate: &Path, key: &Path) {
+    let typed = names.iter().map(|name| match name.parse() {
+        Ok::<std::net::IpAddr, _>(_) => format!("IP:{name}"),
+        Err(_) => format!("DNS:{name}"),
+    });
+    let alternatives = format!("subjectAltName={}", typed.collect::<Vec<_>>().join(","));
+    run(request(folder, "server", names[0])
+        .args([
+            "-CA",
+            "ca.crt",
+            "-CAkey",
+            "ca.key",
+            "-addext",
+            &alternatives,
+        ])
+        .arg("-out")
+        .arg(certificate)
+        .arg("-keyout")
+        .arg(key));
+}
+
+fn request(folder: &Path, extensions: &str, name: &str) -> Command {
+    let mut command = Command::new(program("openssl"));
+    command
+        .current_dir(folder)
+        .args(["req", "-x509", "-config", "openssl.cnf", "-days", "30"])
+        .args(["-nodes", "-newkey", "ec"])
+        .args(["-pkeyopt", "ec_paramgen_curve:P-256"])
+        .args(["-extensions", extensions, "-subj", &format!("/CN={name}")]);
+    command
 }
 
 #[track_caller]

@@ -21,6 +21,7 @@ mod relay;
 mod service;
 mod wait;
 
+pub use certificates::Authority;
 pub use chromedriver::ChromeDriver;
 pub use kafka::Kafka;
 pub use node::Node;

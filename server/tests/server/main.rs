@@ -1,6 +1,7 @@
 //! The server as its users meet it: a real process, over real sockets.
 
 mod abuse;
+mod backup;
 mod clicks;
 mod clicks_countries;
 #[cfg(feature = "kafka")]
@@ -11,9 +12,11 @@ mod commands;
 mod console;
 mod domains;
 mod durability;
+mod engines;
 mod grpc;
 mod keys;
 mod links;
+mod packaging;
 mod pools;
 mod reuse;
 mod start;
@@ -21,5 +24,6 @@ mod steering;
 mod store_faults;
 mod support;
 mod targets;
+mod torture;
 mod transfer;
 mod wire;

@@ -1,7 +1,7 @@
 //! Nodes on one Postgres act as one service, whatever happens to the services behind them.
 
 #[cfg(feature = "kafka")]
-mod events;
+pub mod events;
 mod feed;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -11,5 +11,5 @@ mod outages;
 mod pools;
 mod postgres;
 mod redis;
-mod rig;
-mod traffic;
+pub mod rig;
+pub mod traffic;

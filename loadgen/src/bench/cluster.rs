@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::json;
@@ -104,9 +104,9 @@ struct Field {
 impl Field {
     fn restart(&mut self, redis: bool, extra: &[&str]) -> Result<()> {
         self.node.stop()?;
-        self.node = self
-            .stack
-            .node(&self.rig, "node", &self.stack.postgres.url(), redis, extra)?;
+        let database = self.stack.postgres.url();
+        let next = self.stack.node(&self.rig, "node", &database, redis, extra);
+        self.node.give_way_to(next?);
         Ok(())
     }
 
@@ -244,10 +244,10 @@ impl Field {
         for _ in 0..self.rig.options.rounds {
             self.stack.kafka.freeze();
             let filled = self.creating().turn()?.tally;
-            ensure!(
-                outbox_lag(&self.node)? > 0.0,
-                "the outbox shows no lag while Kafka is frozen"
-            );
+            self.node
+                .wait_until("show its outbox's lag", rig::POLL, |_| {
+                    Ok(outbox_lag(&self.node)? > 0.0)
+                })?;
             self.stack.kafka.thaw();
             let thawed = Instant::now();
             wait_for_outbox(&self.node)?;

@@ -150,7 +150,7 @@ impl Field {
 
     fn restart(&mut self, arguments: &[&str]) -> Result<()> {
         self.hopwire.stop()?;
-        self.hopwire = self.rig.hopwire(DATA, arguments)?;
+        self.hopwire.give_way_to(self.rig.hopwire(DATA, arguments)?);
         rig::warm(&self.hopwire)
     }
 
@@ -296,7 +296,7 @@ impl Field {
                         Figure::new(&name, "µs", [latencies.micros(percentile)])
                     }));
                 }
-                if tally.rate() < KEPT_UP * rate {
+                if rate >= SHOWN && tally.rate() < KEPT_UP * rate {
                     break;
                 }
             }

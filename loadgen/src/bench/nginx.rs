@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::process::{Server, free_address};
+use super::process::Server;
 use super::rig::Rig;
 use crate::api::{Api, Seeded};
 
@@ -20,7 +20,7 @@ pub fn drop_case_twins(links: &mut Vec<Seeded>) {
 }
 
 pub fn start(rig: &Rig, program: &Path, links: &[Seeded]) -> Result<Server> {
-    let address = free_address()?;
+    let address = rig.free_address();
     let mut map = String::new();
     for Seeded { code, url } in links {
         writeln!(map, "/{code} \"{url}\";")?;

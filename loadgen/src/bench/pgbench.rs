@@ -5,7 +5,7 @@ use std::fs;
 use std::process::{self, Command};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::rig::Rig;
 use super::stack::Stack;
@@ -56,6 +56,17 @@ impl<'a> Pgbench<'a> {
 
     /// With a rate, latency runs from when each link was due.
     pub fn run(&self, way: Way, rate: Option<f64>) -> Result<Outcome> {
+        let seconds = self.rig.options.duration.0.as_secs_f64().ceil();
+        // Its clock runs while its clients connect, which on a busy machine can take all the time.
+        for factor in [1.0, 4.0, 16.0] {
+            if let Some(outcome) = self.run_for(factor * seconds, way, rate)? {
+                return Ok(outcome);
+            }
+        }
+        bail!("pgbench made no link")
+    }
+
+    fn run_for(&self, seconds: f64, way: Way, rate: Option<f64>) -> Result<Option<Outcome>> {
         let code = "to_hex(:code::BIGINT)";
         let insert = format!("INSERT INTO links VALUES ({code}, {URL}) ON CONFLICT DO NOTHING");
         let script = match way {
@@ -68,7 +79,6 @@ impl<'a> Pgbench<'a> {
         };
         let folder = tempfile::tempdir_in(self.rig.path(""))?;
         fs::write(folder.path().join("link.sql"), script)?;
-        let seconds = self.rig.options.duration.0.as_secs_f64().ceil();
         let mut command = Command::new(hopwire_services::program("pgbench"));
         command.args([
             "--no-vacuum",
@@ -103,10 +113,10 @@ impl<'a> Pgbench<'a> {
                 latencies.record(micros * 1_000);
             }
         }
-        Ok(Outcome {
-            rate: rate.context("pgbench printed no rate")?,
+        Ok(rate.filter(|&rate| rate > 0.0).map(|rate| Outcome {
+            rate,
             latencies,
             cpu,
-        })
+        }))
     }
 }

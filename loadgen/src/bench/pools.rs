@@ -115,21 +115,28 @@ impl Pools {
                 .collect())
         };
         let entrant = self.paced(rig, &node, Traffic::of(Kind::Acquire));
+        // From before the warm-up, which may lease all that short rounds go on to use.
+        let before = sources()?;
+        let held = (node.api.metrics()?).sum("hopwire_pool_size{tier=\"local\"}")?;
         let measure = || {
             entrant.warm_up()?;
-            let before = sources()?;
-            anyhow::Ok((before, entrant.rounds(rig)?))
+            entrant.rounds(rig)
         };
-        let (before, turns) = match path {
+        let turns = match path {
             Row::RedisEmpty => while_flushing(stack.redis.address(), measure)?,
             _ => measure()?,
         };
+        let asked = turns.total().right as f64;
+        if path != Row::Spot && asked > held {
+            // No acquire waits for a lease, so on a busy machine the first may still be under way.
+            node.wait_until("lease codes", POLL, |_| Ok(sources()?[..2] != before[..2]))?;
+        }
         let taken: Vec<_> = sources()?
             .iter()
             .zip(before)
             .map(|(now, then)| now - then)
             .collect();
-        let (all, asked) = (taken.iter().sum::<f64>(), turns.total().right as f64);
+        let all = taken.iter().sum::<f64>();
         let shares: Vec<_> = taken
             .iter()
             .map(|codes| 100.0 * codes / all.max(1.0))

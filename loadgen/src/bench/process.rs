@@ -1,8 +1,8 @@
 //! A server that a benchmark started, and that ends with it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -21,6 +21,8 @@ pub struct Server {
     pub name: String,
     pub api: Api,
     pub started: Instant,
+    /// Visits to links that it answered, with those of its earlier starts.
+    pub visits: Cell<u64>,
     child: RefCell<Child>,
     log: PathBuf,
 }
@@ -53,12 +55,19 @@ impl Server {
             name: name.into(),
             api,
             started,
+            visits: Cell::new(0),
             child: child.into(),
             log,
         };
         let listening = |api: &Api| Ok(TcpStream::connect(api.address).is_ok());
         server.wait_until("listen", Duration::from_millis(1), listening)?;
         Ok(server)
+    }
+
+    /// Puts a later start of the same server in its place.
+    pub fn give_way_to(&mut self, next: Self) {
+        next.visits.set(self.visits.get());
+        *self = next;
     }
 
     pub fn pid(&self) -> u32 {
@@ -134,8 +143,4 @@ impl Drop for Server {
         let _ = self.child.get_mut().kill();
         let _ = self.child.get_mut().wait();
     }
-}
-
-pub fn free_address() -> Result<SocketAddr> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }

@@ -1,16 +1,19 @@
 //! What every benchmark stands on: its options, its cores, its scratch folder and its results.
 
+use std::cell::RefCell;
 use std::env;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hopwire_services::Port;
 use rand::distr::{Alphanumeric, SampleString};
 use serde::Serialize;
 use tempfile::TempDir;
 
-use super::process::{Server, free_address};
+use super::process::Server;
 use crate::api::{Api, Seeded};
 use crate::figure::{self, Figure};
 use crate::machine;
@@ -52,6 +55,7 @@ pub struct Rig {
     pub cores: Vec<usize>,
     hopwire: PathBuf,
     key: String,
+    ports: RefCell<Vec<Port>>,
     scratch: TempDir,
 }
 
@@ -83,12 +87,18 @@ impl Rig {
             cores,
             hopwire,
             key: Alphanumeric.sample_string(&mut rand::rng(), 32),
+            ports: RefCell::default(),
             scratch,
         })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
+    }
+
+    /// An address that no other socket takes before its server has bound it.
+    pub fn free_address(&self) -> SocketAddr {
+        self.ports.borrow_mut().push_mut(Port::reserve()).address()
     }
 
     pub fn start(&self, name: &str, command: Command, api: Api) -> Result<Server> {
@@ -98,7 +108,7 @@ impl Rig {
 
     /// Starts Hopwire on the data folder of that name, with default settings but for `arguments`.
     pub fn hopwire(&self, folder: &str, arguments: &[&str]) -> Result<Server> {
-        let address = free_address()?;
+        let address = self.free_address();
         let mut command = Command::new(&self.hopwire);
         // A setting left in the shell could point the benchmark at a real database.
         for (name, _) in env::vars_os() {
@@ -114,7 +124,7 @@ impl Rig {
     }
 
     pub fn floor(&self, location: &str) -> Result<Server> {
-        let address = free_address()?;
+        let address = self.free_address();
         let mut command = Command::new(env::current_exe()?);
         command.args(["floor", "--listen", &address.to_string()]);
         command.args(["--location", location]);

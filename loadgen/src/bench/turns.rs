@@ -8,7 +8,7 @@ use super::process::Server;
 use super::rig::Rig;
 use crate::engine::{FULL_CORE, Load, Progress, Tally};
 use crate::figure::{Better, Figure, median, number, time};
-use crate::traffic::Traffic;
+use crate::traffic::{Kind, Traffic};
 use crate::{interrupt, machine};
 
 pub const CONNECTIONS: usize = 128;
@@ -87,7 +87,12 @@ impl<'a> Entrant<'a> {
         };
         let before = machine::process_cpu(self.server.pid())?;
         self.server.thaw()?;
-        let tally = load.run(&traffic, &Progress::default())?;
+        let progress = Progress::default();
+        let tally = load.run(&traffic, &progress)?;
+        if traffic.share(&[Kind::Redirect, Kind::Cold]) == 1.0 {
+            let answers = progress.answers.into_inner();
+            self.server.visits.update(|visits| visits + answers);
+        }
         interrupt::check()?;
         let (name, faults) = (self.name, tally.describe_faults());
         ensure!(faults.is_empty(), "{name} answered wrongly: {faults}");

@@ -99,8 +99,9 @@ impl<'a> Lane<'a> {
         }
         self.began = Instant::now();
         let (mut next_tick, mut cpu_before, mut out) = (0, None, Vec::new());
+        // Not from the clock, so that a thread that stalls just here still sends its first round.
+        let mut now = 0;
         loop {
-            let now = self.now();
             if now >= self.from {
                 cpu_before.get_or_insert_with(machine::thread_cpu);
             }
@@ -117,6 +118,7 @@ impl<'a> Lane<'a> {
             };
             let wake = self.began + Duration::from_nanos(wake);
             wire.poll(wake, |number, event| self.handle(number, event))?;
+            now = self.now();
         }
         self.report_progress();
         let elapsed = self.last_answer.max(self.until).saturating_sub(self.from);
@@ -298,7 +300,6 @@ impl<'a> Lane<'a> {
             }
         }
         // A request that found no free connection in all that time has timed out too.
-
         while let Some(due) = self.next_due(now).filter(|due| due + timeout <= now)
             && let Some(expected) = self.issue(due, |stream| stream.skip())
         {

@@ -73,7 +73,7 @@ impl Load {
             keep_alive: true,
             warm_up: Duration::ZERO,
             duration,
-            timeout: Duration::from_secs(10),
+            timeout: Duration::from_secs(60),
             driver: Driver::Auto,
         }
     }

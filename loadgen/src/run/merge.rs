@@ -24,12 +24,11 @@ impl Merge {
     pub fn run(&self) -> Result<ExitCode> {
         let read = |path: &PathBuf| results::read::<Outcome>(path, "the result of a run");
         let mut merged = read(&self.files[0])?;
-        let mut starts = vec![merged.started_at];
         for path in &self.files[1..] {
             let (other, name) = (read(path)?, path.display());
             ensure!(
-                !starts.contains(&other.started_at),
-                "{name} is a run that was already given"
+                !other.runs.iter().any(|run| merged.runs.contains(run)),
+                "{name} holds a run that was already given"
             );
             ensure!(
                 other.target_rate.is_some() == merged.target_rate.is_some(),
@@ -42,13 +41,12 @@ impl Merge {
                  add up; start the generators together with --start-at",
                 overlap * 100.0
             );
-            starts.push(other.started_at);
             merged.tally.add(&other.tally);
             merged.target_rate = merged
                 .target_rate
                 .zip(other.target_rate)
                 .map(|(a, b)| a + b);
-            merged.generators += other.generators;
+            merged.runs.extend(other.runs);
             merged.generator_limited |= other.generator_limited;
         }
         // Each generator's reading of the server's counter includes the others' requests.

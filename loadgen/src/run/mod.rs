@@ -71,7 +71,7 @@ impl Run {
         let mut outcome = Outcome {
             target_rate: self.rate,
             started_at: started_at.as_secs_f64(),
-            generators: 1,
+            runs: vec![format!("{:016x}", rand::random::<u64>())],
             generator_limited: tally.generator_limited(self.rate),
             store_percent: lookups.map(|n| 100.0 * n / progress.answers.load(Relaxed) as f64),
             results: Results::new(&self.workload.scenario, &self),

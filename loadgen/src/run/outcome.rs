@@ -25,8 +25,8 @@ pub struct Outcome {
     pub target_rate: Option<f64>,
     /// When measuring began, in seconds since 1970.
     pub started_at: f64,
-    /// How many generators' runs this is.
-    pub generators: usize,
+    /// A random name for each generator's run in this, so that none is merged in twice.
+    pub runs: Vec<String>,
     pub generator_limited: bool,
     /// Of every hundred requests, how many made the server ask its store.
     pub store_percent: Option<f64>,

@@ -7,11 +7,13 @@ use crate::mock::Mock;
 use crate::{Shell, assert_refused, number};
 
 const TINY: &str = "--links 2000 --rounds 1 --duration 200ms --soak 200ms --json";
+/// Or a stall of the machine would count as an outage of Postgres or Redis.
+const PATIENT: &str = "--server-arg=--database-timeout=60s --server-arg=--redis-timeout=3s";
 
 /// Returns the value of a figure by its name. Whether speed targets are met is not for a test.
 fn measure(benchmark: &str) -> impl Fn(&str) -> f64 {
     let shell = Shell::at(&Mock::start());
-    let mut command = shell.command(&format!("{benchmark} {TINY} --out result.json"));
+    let mut command = shell.command(&format!("{benchmark} {TINY} {PATIENT} --out result.json"));
     let output = command.env("TMPDIR", "/var/tmp").output().unwrap();
     let complaint = String::from_utf8_lossy(&output.stderr);
     assert!(matches!(output.status.code(), Some(0 | 1)), "{complaint}");
@@ -41,7 +43,7 @@ fn compare_measures_hopwire_nginx_and_the_floor() {
 
 #[test]
 fn pools_sends_codes_down_each_path() {
-    let figure = measure("pools --rate 10k");
+    let figure = measure("pools --rate 25k");
     for path in ["local", "spot"] {
         assert_eq!(figure(&format!("{path}: codes by this path")), 100.0);
     }

@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
@@ -51,8 +52,11 @@ fn the_plan_follows_from_the_rate_that_held_and_the_servers_metrics() {
 
 #[test]
 fn limits_that_no_rate_holds_give_no_plan() {
+    // The mock has a thread for each connection.
+    thread_local!(static IS_FIRST: Cell<bool> = const { Cell::new(true) });
+    // Half fail, and so does a trial of a single request. The closed loop gets one answer at least.
     let failing = Mock::tampering(|number, right| {
-        if number % 2 == 0 {
+        if (IS_FIRST.replace(false) || number % 2 == 0) && number != 1 {
             reply(503, "", "")
         } else {
             right

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::process::Stdio;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -90,10 +90,11 @@ fn a_server_that_redirects_unknown_codes_fails_the_run() {
 #[test]
 fn a_server_frozen_for_an_eighth_of_the_run_shows_in_p99() {
     for driver in DRIVERS {
-        let gate = Mutex::new(());
-        let mock = Mock::tampering(move |number, right| {
-            let _all_wait = gate.lock().unwrap();
-            if number == 500 {
+        let gate = Mutex::new(0);
+        let mock = Mock::tampering(move |_, right| {
+            let mut passed = gate.lock().unwrap();
+            *passed += 1;
+            if *passed == 500 {
                 thread::sleep(Duration::from_millis(200));
             }
             right
@@ -247,32 +248,60 @@ fn ctrl_c_ends_the_run_and_keeps_its_result() {
 }
 
 #[test]
+fn a_run_waits_for_its_start_and_refuses_one_that_has_passed() {
+    let first_visit = Arc::new(OnceLock::new());
+    let visited = first_visit.clone();
+    let shell = Shell::at(&Mock::tampering(move |_, right| {
+        visited.get_or_init(SystemTime::now);
+        right
+    }));
+    let run_at = |start| {
+        let start = humantime::format_rfc3339_nanos(start);
+        shell.output(&format!("run unknown {HUNDRED} --start-at {start}"))
+    };
+    assert_refused(run_at(SystemTime::now()), "has passed");
+    // A slow machine may need longer than this just to start the program.
+    let mut lead = Duration::from_millis(500);
+    loop {
+        let start = SystemTime::now() + lead;
+        let output = run_at(start);
+        if output.status.success() {
+            return assert!(*first_visit.get().unwrap() >= start);
+        }
+        assert_refused(output, "has passed");
+        assert!(SystemTime::now() >= start);
+        lead *= 2;
+    }
+}
+
+#[test]
 fn runs_at_the_same_time_merge_and_others_do_not() {
     let slow = Mock::tampering(|_, right| {
         thread::sleep(Duration::from_millis(20));
         right
     });
     let shell = Shell::at(&Mock::start());
-    let start = humantime::format_rfc3339_millis(SystemTime::now() + Duration::from_secs(2));
-    let line = format!("run unknown --warm-up 0s --duration 2s --start-at {start}");
-    thread::scope(|scope| {
-        scope.spawn(|| shell.text(&format!("{line} --rate 450 --out a.json"), 0));
-        shell.text(
-            &format!("{line} --rate 50 --out b.json --url {}", slow.url),
-            0,
-        );
-    });
-    let merged = shell.json("merge a.json b.json");
+    let line = "run unknown --warm-up 0s --duration 200ms";
+    let a = shell.json(&format!("{line} --rate 4500"));
+    let mut b = shell.json(&format!("{line} --rate 500 --url {}", slow.url));
+    shell.write("a.json", a.to_string());
+    shell.write("later.json", b.to_string());
+    // As if two machines had started at the very same moment.
+    b["started_at"] = a["started_at"].clone();
+    shell.write("b.json", b.to_string());
+
+    let merged = shell.json("merge a.json b.json --out both.json");
     assert_eq!(
         (&merged["requests"], number(&merged["target_rate"])),
-        (&json!(1000), 500.0)
+        (&json!(1000), 5000.0)
     );
     // A tenth of the requests were slow: the histograms were added, not the percentiles averaged.
     assert!(number(&merged["p99_us"]) >= 20_000.0);
 
-    shell.text(&format!("run unknown {HUNDRED} --out later.json"), 0);
     assert_refused(shell.output("merge a.json later.json"), "--start-at");
-    assert_refused(shell.output("merge a.json a.json"), "already given");
+    for twice in ["a.json a.json", "a.json b.json b.json", "both.json b.json"] {
+        assert_refused(shell.output(&format!("merge {twice}")), "already given");
+    }
 }
 
 #[test]

@@ -13,11 +13,13 @@ use crate::limits::Limits;
 use crate::metrics::Traffic;
 use crate::pool::Pools;
 use crate::problem::Problem;
+use crate::readiness::Readiness;
 use crate::redirect::{self, Allowance, Loader, RedisLinks};
 use crate::redis::Redis;
 use crate::registry::Registry;
 use crate::store::Store;
 use crate::tasks::Tasks;
+use crate::tls::Tls;
 use crate::write::{Reuse, Writer};
 use crate::{forever, random};
 
@@ -41,6 +43,8 @@ impl Base {
 
 pub struct Node {
     base: &'static Base,
+    pub readiness: Readiness,
+    pub tls: Option<&'static Tls>,
     pub limits: &'static Limits,
     pub feed: &'static Feed,
     pub loader: &'static Loader,
@@ -90,6 +94,7 @@ impl Node {
             memory.recall_edits(floor, &edits);
         }
         let host = base_url.host_str().unwrap_or_default().to_owned();
+        let tls = Tls::load(settings, &host)?.map(forever);
         let registry = Registry::load(&store, settings, base_url, &admin_key).await?;
         anyhow::ensure!(
             !registry.now().domains.is_registered(host.as_bytes()),
@@ -114,11 +119,14 @@ impl Node {
         let clicks = Clicks::start(base, feed)?;
         redirect::warm::start(base, reuse, redis_links, clicks);
         feed::janitor::start(base, feed);
+        tls.inspect(|tls| tls.keep_fresh(&base.tasks));
         let release = || async { crate::release_freed_memory() };
         base.tasks
             .every("release of memory", Duration::from_millis(500), release);
         Ok(forever(Self {
             base,
+            readiness: Readiness::default(),
+            tls,
             limits: Limits::start(base),
             feed,
             loader: Loader::start(base, redis_links),

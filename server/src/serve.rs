@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::config::{Config, Settings};
 use crate::data_dir::DataDir;
@@ -24,17 +24,15 @@ pub fn runtime(settings: &Settings) -> std::io::Result<Runtime> {
 
 pub fn run(config: Config) -> anyhow::Result<()> {
     let settings = &config.settings;
-    // Checked before anything is bound or written.
-    config.base_url(settings.listen)?;
+    let listeners = Listeners::bind(settings)?;
+    let base_url = config.base_url(&listeners.ports[0].url())?;
     let data_dir = DataDir::lock(&settings.data_dir)?;
-    let listeners = Listeners::bind(settings.listen, settings.worker_count())?;
-    let (address, admin_key) = (listeners.address, data_dir.admin_key()?);
-    let base_url = config.base_url(address)?;
+    let (ports, admin_key) = (listeners.ports.clone(), data_dir.admin_key()?);
 
     let runtime = runtime(settings)?;
     let result = runtime.block_on(async {
         let store = Store::open(&config).await?;
-        let asked_to_stop = stop_signal()?;
+        let mut signals = Signals::listen()?;
         let node = Node::start(config, store, base_url, admin_key)
             .await
             .context("cannot start")?;
@@ -48,15 +46,20 @@ pub fn run(config: Config) -> anyhow::Result<()> {
             store = node.store.db.dialect().name,
             workers = node.settings().worker_count(),
             driver = workers.driver,
-            "listening on http://{address}"
+            "started"
         );
+        for port in ports {
+            let role = if port.is_admin { "admin" } else { "listening" };
+            tracing::info!("{role} on {}", port.url());
+        }
 
         let result = tokio::select! {
-            () = asked_to_stop => Ok(()),
+            () = wait_for_stop(node, &mut signals) => Ok(()),
             () = workers.failure() => Err(anyhow::anyhow!("a worker failed")),
             task = node.tasks.failure() => Err(anyhow::anyhow!("the {task} failed")),
         };
         tracing::info!("stopping");
+        node.readiness.withdraw();
         node.tasks.begin_stop();
         workers.stop().await;
         if let Some(calls) = grpc {
@@ -72,6 +75,19 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     result
 }
 
+/// After SIGTERM, load balancers get time to see readiness fail. A second signal cuts that short.
+async fn wait_for_stop(node: &Node, signals: &mut Signals) {
+    let (kind, time) = (signals.next().await, node.settings().drain_time);
+    if kind == SignalKind::terminate() && node.readiness.is_watched() && !time.is_zero() {
+        node.readiness.withdraw();
+        tracing::info!(
+            "no longer ready; serving on for {}",
+            humantime::format_duration(time)
+        );
+        let _ = tokio::time::timeout(time, signals.next()).await;
+    }
+}
+
 /// Joins the consumer group that folds clicks, and does nothing else.
 #[cfg(feature = "kafka")]
 pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
@@ -82,14 +98,14 @@ pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
     );
     crate::forever(runtime(settings)?).block_on(async {
         let store = crate::forever(Store::open(config).await?);
-        let (asked_to_stop, tasks) = (
-            stop_signal()?,
+        let (mut signals, tasks) = (
+            Signals::listen()?,
             crate::forever(crate::tasks::Tasks::on_this_runtime()),
         );
         let until = async {
             tracing::info!("folding clicks");
             tokio::select! {
-                () = asked_to_stop => Ok(()),
+                _ = signals.next() => Ok(()),
                 task = tasks.failure() => Err(anyhow::anyhow!("the {task} failed")),
             }
         };
@@ -97,14 +113,25 @@ pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
     })
 }
 
-/// Listens from the call on, so that a signal during the start is not lost.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
+/// The signals that ask for a stop.
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    /// From the call on, so that a signal during the start is not lost.
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) -> SignalKind {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = self.terminate.recv() => SignalKind::terminate(),
+            _ = self.interrupt.recv() => SignalKind::interrupt(),
         }
-    })
+    }
 }

@@ -50,6 +50,8 @@ impl Node {
             .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HOPWIRE_"))
             .fold(Options::new(), |base, (name, _)| base.without_env(name))
             .env("HOPWIRE_ADMIN_KEY", &*ADMIN_KEY)
+            // The kit asks /readyz, but is no load balancer that a stop must wait for.
+            .env("HOPWIRE_DRAIN_TIME", "0s")
             .args(["--listen", &port.address().to_string(), "--data-dir"])
             .args([folder.path().join(DATA_DIR)]);
         let recipe = Recipe {

@@ -37,7 +37,7 @@ struct Ready {
 /// node would fail the check at the same moment. It answers 503 once it is stopping.
 #[utoipa::path(get, path = "/readyz", tag = "operations", security(), responses((status = 200, description = "It should", body = Ready)))]
 pub(super) async fn readiness(node: State) -> Answer {
-    if node.tasks.is_stopping() {
+    if !node.readiness.ask() {
         return Err(Problem::unavailable("this node is stopping"));
     }
     let dependencies = BTreeMap::from_iter(node.dependencies());

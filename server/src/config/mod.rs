@@ -5,7 +5,6 @@ mod settings;
 pub mod values;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 
 use anyhow::{Context, anyhow, bail};
 use clap::parser::ValueSource;
@@ -104,15 +103,17 @@ impl Config {
         &self.pools[DEFAULT_POOL]
     }
 
-    /// `address` is where the server listens, which differs from the setting when that has port 0.
-    pub fn base_url(&self, address: SocketAddr) -> anyhow::Result<Url> {
-        match &self.settings.base_url {
+    /// `public` is the URL of the port that visitors use.
+    pub fn base_url(&self, public: &str) -> anyhow::Result<Url> {
+        let settings = &self.settings;
+        let address = settings.tls_listen.unwrap_or(settings.listen);
+        match &settings.base_url {
             Some(url) => Ok(url.clone()),
             None if address.ip().is_unspecified() => bail!(
-                "--listen {address} does not say what short URLs start with; add --base-url, such \
-                 as https://s.example"
+                "{address} does not say what short URLs start with; add --base-url, such as \
+                 https://s.example"
             ),
-            None => Ok(format!("http://{address}").parse()?),
+            None => Ok(public.parse()?),
         }
     }
 

@@ -22,10 +22,13 @@ pub struct Settings {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDRESS")]
     pub listen: SocketAddr,
+    /// An address for the API, the console and the metrics, which then leave the others. It has no TLS
+    #[arg(long, value_name = "ADDRESS")]
+    pub admin_listen: Option<SocketAddr>,
     /// An address for the gRPC interface, which has no TLS [default: off]
     #[arg(long, value_name = "ADDRESS")]
     pub grpc_listen: Option<SocketAddr>,
-    /// What short URLs start with [default: from --listen]
+    /// What short URLs start with [default: from --tls-listen or --listen]
     #[arg(long, value_name = "URL", value_parser = values::base_url)]
     pub base_url: Option<Url>,
     /// The folder for the admin key and, without Postgres, the links
@@ -43,12 +46,25 @@ pub struct Settings {
     /// Addresses or networks whose X-Forwarded-For is believed
     #[arg(long, value_delimiter = ',', value_name = "NETWORKS", value_parser = values::network)]
     pub trusted_proxies: Vec<IpNet>,
+    /// After SIGTERM, how long to serve on while /readyz fails, if a load balancer has been asking it
+    #[arg(long, default_value = "5s", value_name = "DURATION", value_parser = values::duration_or_zero)]
+    pub drain_time: Duration,
     /// What to log: error, warn, info or debug, or a `tracing` filter
     #[arg(long, default_value = "info", value_name = "FILTER", value_parser = values::log_filter)]
     pub log: String,
     /// How to write the log
     #[arg(long, default_value = "text")]
     pub log_format: LogFormat,
+
+    /// An address for HTTPS. --listen then only redirects to it
+    #[arg(long, help_heading = "HTTPS", value_name = "ADDRESS")]
+    pub tls_listen: Option<SocketAddr>,
+    /// Certificates, read again when they change: NAME.crt with NAME.key, or as in certbot's live folder
+    #[arg(long, help_heading = "HTTPS", value_name = "FOLDER")]
+    pub tls_dir: Option<PathBuf>,
+    /// The folder of certbot's --webroot, whose challenges --listen then serves
+    #[arg(long, help_heading = "HTTPS", value_name = "FOLDER")]
+    pub acme_webroot: Option<PathBuf>,
 
     /// Schemes that targets may have beside http and https, such as mailto
     #[arg(long, help_heading = "Links", value_delimiter = ',', value_name = "SCHEMES", value_parser = values::scheme)]
@@ -228,7 +244,20 @@ impl Settings {
     /// The checks that span several settings.
     pub(super) fn check(&self) -> Result<(), &'static str> {
         let has_tls_file = self.kafka_ca_file.is_some() || self.kafka_cert_file.is_some();
+        let is_base_plain = (self.base_url.as_ref()).is_some_and(|url| url.scheme() == "http");
         let faults = [
+            (
+                self.tls_listen.is_some() != self.tls_dir.is_some(),
+                "--tls-listen and --tls-dir go together",
+            ),
+            (
+                self.tls_listen.is_some() && is_base_plain,
+                "with --tls-listen, --base-url must start with https://",
+            ),
+            (
+                self.acme_webroot.is_some() && self.tls_listen.is_none(),
+                "--acme-webroot needs --tls-listen",
+            ),
             (
                 self.country_header.is_some() && self.trusted_proxies.is_empty(),
                 "--country-header needs --trusted-proxies: anyone else could send that header",

@@ -7,6 +7,8 @@ use http::StatusCode;
 use super::Reply;
 use crate::problem::Problem;
 
+/// The one file of the console that visitors need.
+pub const STYLESHEET: &str = "/admin/visitor.css";
 const HTML: &str = "text/html; charset=utf-8";
 
 /// Small, since a flood of unknown codes is answered with it. A stylesheet that browsers keep has

@@ -5,7 +5,7 @@ mod scrape;
 mod traffic;
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
@@ -87,6 +87,16 @@ fn requests(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
         "Visits that memory could not answer at once",
         total(&Traffic::slow_visits),
     )?;
+    if let Some(expiry) = node.tls.and_then(|tls| tls.certificates.expiry()) {
+        scrape.gauge(
+            "tls_certificate_expiry_timestamp_seconds",
+            "When the first of the certificates in use expires",
+            expiry
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs_f64(),
+        )?;
+    }
     let dependencies = node
         .dependencies()
         .into_iter()

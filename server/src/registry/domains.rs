@@ -138,8 +138,13 @@ impl Domains {
         self.entry(domain).0.host.clone()
     }
 
+    /// What its short URLs start with, up to the slash.
+    pub fn base_of(&self, domain: Domain) -> &str {
+        &self.entry(domain).1
+    }
+
     pub fn short_url(&self, link: &Link) -> String {
-        let (base, code) = (&self.entry(link.id.domain()).1, link.code.as_str());
+        let (base, code) = (self.base_of(link.id.domain()), link.code.as_str());
         let mut url = String::with_capacity(base.len() + code.len());
         url.push_str(base);
         url.extend(utf8_percent_encode(code, ESCAPED_IN_CODES));

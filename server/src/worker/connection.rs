@@ -2,40 +2,35 @@
 
 use std::cell::Cell;
 use std::net::IpAddr;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use hopwire_core::Domain;
 use http::StatusCode;
 use monoio::net::TcpStream;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Worker;
+use super::body::Body;
+use super::listeners::{Port, Serves};
 use super::route::Request;
-use super::socket::{Closed, Socket};
+use super::socket::Socket;
 use super::watchdog::Wait;
+use super::wire::{Closed, Wire};
 use crate::http::{Chunked, Framing, Head, Manner};
 use crate::problem::Problem;
 
 /// Answers to pipelined requests are sent once they weigh this much.
 const FLUSH_BYTES: usize = 32 * 1024;
-/// A longer body needs a key or a session before it is read, and a share of [`BODY_ROOM`].
-pub const SMALL_BODY_BYTES: usize = 64 * 1024;
-/// Bytes for all the large bodies that the process holds at once.
-static BODY_ROOM: Semaphore = Semaphore::const_new(256 << 20);
 
 pub struct Connection {
     socket: Socket,
     peer: IpAddr,
+    serves: Serves,
     /// A connection mostly stays with one host, which tells what to fetch ahead.
     last_domain: Cell<Domain>,
     /// The body of the next request, if it had to be gathered. Its bytes have left the input.
     body: Option<Body>,
-}
-
-#[derive(Default)]
-struct Body {
-    bytes: Vec<u8>,
-    room: Option<SemaphorePermit<'static>>,
 }
 
 /// Why a connection ends.
@@ -60,46 +55,55 @@ impl From<Problem> for End {
 }
 
 impl Connection {
-    pub fn new(worker: Rc<Worker>, stream: TcpStream, peer: IpAddr) -> Self {
+    pub fn new(worker: Rc<Worker>, stream: TcpStream, peer: IpAddr, port: Port) -> Self {
+        let tls = worker.node.tls.filter(|_| port.has_tls);
         Self {
-            socket: Socket::new(worker, stream),
+            socket: Socket::new(
+                Wire::new(worker, stream),
+                tls.map(|tls| tls.session().into()),
+            ),
             peer,
+            serves: port.serves,
             last_domain: Domain::DEFAULT.into(),
             body: None,
         }
     }
 
-    pub async fn serve(mut self) {
-        let worker = self.socket.worker.clone();
-        let Err(end) = self.answer_all(&worker).await;
+    pub async fn serve(mut self, refusal: Option<Box<Problem>>) {
+        let worker = self.socket.wire.worker.clone();
+        let end = match refusal {
+            Some(problem) => End::Refused(*problem),
+            // A panic should cost one connection, not the worker and all of its others.
+            None => match AssertUnwindSafe(self.answer_all(&worker))
+                .catch_unwind()
+                .await
+            {
+                Ok(Err(end)) => end,
+                Err(_) if self.socket.output.is_empty() => Problem::internal().into(),
+                // The output may end in half an answer.
+                Err(_) => return,
+            },
+        };
         let has_more = match end {
-            End::Closed => return,
+            End::Closed if !self.socket.has_expired() => return,
+            End::Closed => false,
             End::Answered => !self.socket.unread().is_empty(),
             End::Refused(problem) => {
-                worker.reply(
-                    &problem.into(),
-                    &Manner::closing(worker.date.get()),
-                    &mut self.socket.output,
-                );
+                let manner = Manner::closing(worker.date.get());
+                worker.reply(&problem.into(), &manner, &mut self.socket.output);
                 true
             }
         };
-        if self.socket.flush().await.is_ok() && has_more {
+        if self.socket.flush(true).await.is_ok() && has_more {
             self.socket.linger().await;
         }
     }
 
     async fn answer_all(&mut self, worker: &Worker) -> Result<std::convert::Infallible, End> {
-        if worker.watchdog.len() > worker.most_connections {
-            return Err(Problem::unavailable(
-                "the server has too many connections; try again shortly",
-            )
-            .into());
-        }
         let settings = worker.node.settings();
         let mut deadline = worker.watchdog.deadline_in(settings.head_timeout);
         loop {
-            self.socket.read(Wait::Idle, deadline).await?;
+            self.socket.read(Wait::Idle, deadline, 0).await?;
             // Some clients send an empty line after a body. It starts no request, and buys no time.
             if self.socket.skip_empty_line() {
                 continue;
@@ -111,10 +115,10 @@ impl Connection {
             while !self.socket.unread().is_empty() && !self.socket.skip_empty_line() {
                 self.answer_next(worker).await?;
                 if self.socket.output.len() >= FLUSH_BYTES {
-                    self.socket.flush().await?;
+                    self.socket.flush(false).await?;
                 }
             }
-            self.socket.flush().await?;
+            self.socket.flush(false).await?;
             deadline = worker.watchdog.deadline_in(settings.idle_timeout);
         }
     }
@@ -141,7 +145,7 @@ impl Connection {
                 (&bytes[head.len..][..length], head.len + length)
             }
             (None, framing) => {
-                let may_be_large = worker.admit_large_body(&head, bytes);
+                let may_be_large = worker.admit_large_body(&head, bytes, self.serves);
                 let (head_len, expects_continue) = (head.len, head.expects_continue);
                 return Box::pin(self.gather_body(
                     worker,
@@ -161,6 +165,7 @@ impl Connection {
             bytes,
             body,
             peer: self.peer,
+            serves: self.serves,
             manner,
             last_domain: &self.last_domain,
         };
@@ -180,7 +185,7 @@ impl Connection {
     /// Reads until the input may hold a whole head.
     async fn gather_head(&mut self, worker: &Worker) -> Result<(), End> {
         let settings = worker.node.settings();
-        self.socket.flush().await?;
+        self.socket.flush(false).await?;
         let deadline = worker.watchdog.deadline_in(settings.head_timeout);
         loop {
             let had = self.socket.unread().len();
@@ -193,7 +198,7 @@ impl Connection {
                     Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail).into(),
                 );
             }
-            self.read_rest(deadline).await?;
+            self.read_rest(deadline, 0).await?;
             // Parsing only at an empty line keeps a head that trickles in from costing its square.
             let unread = self.socket.unread();
             let head = &unread[..unread.len().min(settings.max_head_size)];
@@ -222,7 +227,7 @@ impl Connection {
                 .output
                 .extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
         }
-        self.socket.flush().await?;
+        self.socket.flush(false).await?;
 
         let deadline = worker.watchdog.deadline_in(settings.body_timeout);
         loop {
@@ -245,12 +250,12 @@ impl Connection {
                 self.body = Some(body);
                 return Ok(());
             }
-            self.read_rest(deadline).await?;
+            self.read_rest(deadline, body.held()).await?;
         }
     }
 
-    async fn read_rest(&mut self, deadline: u64) -> Result<(), End> {
-        match self.socket.read(Wait::Read, deadline).await {
+    async fn read_rest(&mut self, deadline: u64, beside: usize) -> Result<(), End> {
+        match self.socket.read(Wait::Read, deadline, beside).await {
             Err(Closed) if self.socket.has_expired() => Err(Problem::new(
                 StatusCode::REQUEST_TIMEOUT,
                 "the request did not arrive in time",
@@ -268,35 +273,4 @@ fn is_end_of_head(bytes: &[u8]) -> bool {
         bytes.strip_prefix(b"\r\n").or(bytes.strip_prefix(b"\n"))
     }
     !b"\r\n".contains(&bytes[0]) && after_break(&bytes[1..]).and_then(after_break).is_some()
-}
-
-impl Body {
-    /// Whether the body may grow to `length`.
-    fn admit(
-        &mut self,
-        length: usize,
-        most: usize,
-        may_be_large: &Result<(), Problem>,
-    ) -> Result<(), Problem> {
-        if length > most {
-            return Err(Problem::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is over the limit of {most} bytes"),
-            ));
-        }
-        let held = self.room.as_ref().map_or(0, SemaphorePermit::num_permits);
-        if length > SMALL_BODY_BYTES.max(held) {
-            may_be_large.clone()?;
-            let mut room = BODY_ROOM
-                .try_acquire_many((length - held) as u32)
-                .map_err(|_| Problem::overloaded())?;
-            self.room
-                .take()
-                .into_iter()
-                .for_each(|held| room.merge(held));
-            self.room = Some(room);
-            self.bytes.reserve(length - self.bytes.len());
-        }
-        Ok(())
-    }
 }

@@ -1,43 +1,104 @@
-//! One listening socket for each worker, all on one port; the kernel spreads connections.
+//! The ports. Each has one listening socket for each worker, and the kernel spreads connections.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use socket2::{Domain, Socket, Type};
+
+use crate::config::Settings;
 
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
+/// What the kernel holds for a client that does not read. Its own limit is 4 MiB.
+const MOST_UNSENT_BYTES: u32 = 64 * 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Serves {
+    Everything,
+    /// The API, the console and the metrics are on the admin port.
+    Visits,
+    /// The plain port beside an HTTPS one.
+    WayToHttps,
+}
+
+#[derive(Clone, Copy)]
+pub struct Port {
+    pub address: SocketAddr,
+    pub serves: Serves,
+    pub has_tls: bool,
+    pub is_admin: bool,
+}
 
 pub struct Listeners {
-    pub address: SocketAddr,
-    pub(super) sockets: Vec<TcpListener>,
+    /// The one that short URLs point to is first.
+    pub ports: Vec<Port>,
+    /// For each worker, a socket for each port.
+    pub(super) sockets: Vec<Vec<TcpListener>>,
 }
 
 impl Listeners {
-    pub fn bind(address: SocketAddr, count: usize) -> anyhow::Result<Self> {
-        let first = listen_first(address).map_err(|error| {
-            let fix = match error.kind() {
-                ErrorKind::AddrInUse => {
-                    "stop the program that has the port, or choose another with --listen"
-                }
-                ErrorKind::PermissionDenied => {
-                    "choose a port above 1023 with --listen, or grant CAP_NET_BIND_SERVICE"
-                }
-                _ => "check --listen",
-            };
-            anyhow::anyhow!("cannot listen on {address}: {error}; {fix}")
-        })?;
-        let address = first.local_addr()?;
-        let others = (1..count)
-            .map(|_| listen(address, false).with_context(|| format!("cannot listen on {address}")));
-        Ok(Self {
+    pub fn bind(settings: &Settings) -> anyhow::Result<Self> {
+        let public = (settings.admin_listen).map_or(Serves::Everything, |_| Serves::Visits);
+        let plain = settings.tls_listen.map_or(public, |_| Serves::WayToHttps);
+        let port = |address, serves| Port {
             address,
-            sockets: std::iter::once(Ok(first))
-                .chain(others)
-                .collect::<Result<_, _>>()?,
-        })
+            serves,
+            has_tls: false,
+            is_admin: false,
+        };
+        let tls = settings.tls_listen.map(|address| Port {
+            has_tls: true,
+            ..port(address, public)
+        });
+        let admin = settings.admin_listen.map(|address| Port {
+            is_admin: true,
+            ..port(address, Serves::Everything)
+        });
+
+        let mut listeners = Self {
+            ports: Vec::new(),
+            sockets: Vec::from_iter((0..settings.worker_count()).map(|_| Vec::new())),
+        };
+        for (flag, port) in [
+            ("--tls-listen", tls),
+            ("--listen", Some(port(settings.listen, plain))),
+            ("--admin-listen", admin),
+        ] {
+            let Some(port) = port else { continue };
+            listeners.add(port).map_err(|error| {
+                let fix = match error.kind() {
+                    ErrorKind::AddrInUse => "stop the program that has the port, or choose another",
+                    ErrorKind::PermissionDenied => {
+                        "grant CAP_NET_BIND_SERVICE, or choose a port above 1023"
+                    }
+                    _ => "choose another address",
+                };
+                anyhow::anyhow!(
+                    "cannot listen on {}: {error}; {fix} with {flag}",
+                    port.address
+                )
+            })?;
+        }
+        Ok(listeners)
+    }
+
+    fn add(&mut self, mut port: Port) -> io::Result<()> {
+        let first = listen_first(port.address)?;
+        port.address = first.local_addr()?;
+        self.sockets[0].push(first);
+        for sockets in &mut self.sockets[1..] {
+            sockets.push(listen(port.address, false)?);
+        }
+        self.ports.push(port);
+        Ok(())
+    }
+}
+
+impl Port {
+    pub fn url(&self) -> String {
+        let scheme = if self.has_tls { "https" } else { "http" };
+        format!("{scheme}://{}", self.address)
     }
 }
 
@@ -63,8 +124,9 @@ fn listen(address: SocketAddr, is_first: bool) -> io::Result<TcpListener> {
     socket.set_reuse_port(!is_first)?;
     socket.bind(&address.into())?;
     socket.set_reuse_port(true)?;
-    // Connections inherit this, which saves a call for each.
+    // Connections inherit these, which saves calls for each.
     socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_notsent_lowat(MOST_UNSENT_BYTES)?;
     socket.set_nonblocking(true)?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())

@@ -1,14 +1,18 @@
-//! The workers: one thread a core, each with its own listener, connections and event loop. No
+//! The workers: one thread a core, each with its own listeners, connections and event loop. No
 //! other module knows of monoio.
 
+mod accept;
+mod body;
 mod connection;
 mod driver;
 mod listeners;
+mod plain_port;
 mod prefetch;
 mod route;
 mod socket;
 mod visit;
 mod watchdog;
+mod wire;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -17,13 +21,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
 use axum::Router;
-use futures_util::FutureExt;
-use monoio::net::TcpListener;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{oneshot, watch};
 
-use connection::Connection;
-pub use listeners::Listeners;
+use accept::{Acceptor, Room};
+pub use listeners::{Listeners, Port};
 use prefetch::Prefetcher;
 use watchdog::Watchdog;
 
@@ -36,8 +37,9 @@ use crate::redirect::Scratch;
 const TICK: Duration = Duration::from_millis(100);
 /// How long a stop waits for requests under way.
 pub const GRACE: Duration = Duration::from_secs(10);
-/// Files that the store, the log and the other services need.
-const SPARE_FILES: u64 = 256;
+/// How long a stop leaves idle connections open. A busy client's next request comes sooner, and
+/// its answer says to close; a close on our part could cross that request.
+const LAST_CALL: Duration = Duration::from_millis(500);
 
 pub struct Workers {
     pub driver: &'static str,
@@ -52,11 +54,11 @@ impl Workers {
         node.tasks
             .every("clock", TICK, move || async move { ticks.send_replace(()) });
         let (router, count) = (crate::api::router(node), listeners.sockets.len());
-        let most_connections =
-            connection_limit(node.settings().max_connections.into()).div_ceil(count);
+        let room = Room::share(node.settings().max_connections.into(), count);
 
         let (mut running, mut driver) = (Vec::new(), "");
-        for (index, listener) in listeners.sockets.into_iter().enumerate() {
+        for (index, sockets) in listeners.sockets.into_iter().enumerate() {
+            let ports = Vec::from_iter(sockets.into_iter().zip(listeners.ports.iter().copied()));
             let (router, (alive, ended), (started, has_started)) =
                 (router.clone(), oneshot::channel(), mpsc::channel());
             std::thread::Builder::new()
@@ -76,12 +78,12 @@ impl Workers {
                         is_stopping: Cell::new(false),
                         watchdog: Watchdog::new(),
                         prefetcher: Prefetcher::new(&node.memory),
-                        most_connections,
+                        room,
                     });
                     driver::run(
                         node.settings().io_driver,
                         started,
-                        worker.run(listener, ticks.subscribe()),
+                        worker.run(ports, ticks.subscribe()),
                     );
                 })?;
             driver = has_started
@@ -109,21 +111,6 @@ impl Workers {
     }
 }
 
-/// Raises the limit on open files as far as allowed, and keeps connections below it.
-fn connection_limit(wanted: u64) -> usize {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    // If this fails, the old limit is read back below.
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
-    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    wanted.min(files - SPARE_FILES.min(files / 2)) as usize
-}
-
 /// What a worker's connections share.
 struct Worker {
     node: &'static Node,
@@ -140,49 +127,38 @@ struct Worker {
     is_stopping: Cell<bool>,
     watchdog: Watchdog,
     prefetcher: Prefetcher,
-    most_connections: usize,
+    room: Room,
 }
 
 impl Worker {
-    async fn run(self: Rc<Self>, listener: std::net::TcpListener, mut ticks: watch::Receiver<()>) {
-        let listener = Rc::new(TcpListener::from_std(listener).expect("the socket is listening"));
-        monoio::spawn(self.clone().accept(listener.clone(), ticks.clone()));
+    async fn run(
+        self: Rc<Self>,
+        ports: Vec<(std::net::TcpListener, Port)>,
+        mut ticks: watch::Receiver<()>,
+    ) {
+        let acceptors = Vec::from_iter(ports.into_iter().map(|(listener, port)| {
+            let acceptor = Rc::new(Acceptor::new(self.clone(), listener, port));
+            monoio::spawn(acceptor.clone().run(ticks.clone()));
+            acceptor
+        }));
         let worker = self.clone();
         monoio::spawn(async move { worker.prefetcher.run().await });
-        let mut give_up_at = None;
+        let mut stopping_since = None;
         while ticks.changed().await.is_ok() {
             self.date.set(http_date());
             self.clicks.iter().for_each(Recorder::tick);
             if self.node.tasks.is_stopping() && !self.is_stopping.replace(true) {
-                // Ends the pending accept. Dropping it instead could leak a connection.
-                socket::shut_down(&*listener, rustix::net::Shutdown::Read);
-                give_up_at = Some(Instant::now() + GRACE);
+                acceptors.iter().for_each(|acceptor| acceptor.close());
+                stopping_since = Some(Instant::now());
             }
-            self.watchdog.sweep(self.is_stopping.get());
+            let stopping_for = stopping_since.map(|since| since.elapsed());
+            self.watchdog.sweep(stopping_for > Some(LAST_CALL));
             self.traffic.set_connections(self.watchdog.len());
-            if give_up_at.is_some_and(|at| self.watchdog.len() == 0 || at < Instant::now()) {
+            // An accept that was under way as the listener closed has a tick to show.
+            if stopping_for > Some(TICK / 2) && self.watchdog.len() == 0
+                || stopping_for > Some(GRACE)
+            {
                 return self.clicks.iter().for_each(Recorder::hand_over);
-            }
-        }
-    }
-
-    async fn accept(self: Rc<Self>, listener: Rc<TcpListener>, mut ticks: watch::Receiver<()>) {
-        while !self.is_stopping.get() {
-            match listener.accept().await {
-                Ok((stream, peer)) => {
-                    let connection =
-                        Connection::new(self.clone(), stream, peer.ip().to_canonical());
-                    // A panic should cost one connection, not the worker and all of its others.
-                    monoio::spawn(std::panic::AssertUnwindSafe(connection.serve()).catch_unwind());
-                }
-                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
-                // Out of files or memory, most likely: trying again at once would spin.
-                Err(error) if !self.is_stopping.get() => {
-                    crate::log::warn_sparingly(format_args!("cannot accept a connection: {error}"));
-                    ticks.mark_unchanged();
-                    let _ = ticks.changed().await;
-                }
-                Err(_) => {}
             }
         }
     }

@@ -2,18 +2,27 @@
 
 use std::cell::Cell;
 use std::net::IpAddr;
+use std::path::Path;
 
 use axum::body::Body;
 use hopwire_core::Domain;
+use http::StatusCode;
+use tokio::sync::Semaphore;
 use tower::ServiceExt;
 
 use super::Worker;
-use super::connection::SMALL_BODY_BYTES;
+use super::body::SMALL_BODY_BYTES;
+use super::listeners::Serves;
 use crate::api::{self, Access};
 use crate::http::{Head, Manner, Reply, pages, to_request};
 use crate::metrics::Timer;
 use crate::pool::Slot;
 use crate::problem::Problem;
+
+/// Calls that the router may have under way. Strangers have their own, so that they cannot crowd
+/// out those with a key.
+static KEYED_CALLS: Semaphore = Semaphore::const_new(512);
+pub(super) static OPEN_CALLS: Semaphore = Semaphore::const_new(256);
 
 pub struct Request<'a> {
     pub head: &'a Head<'a>,
@@ -21,6 +30,7 @@ pub struct Request<'a> {
     pub bytes: &'a [u8],
     pub body: &'a [u8],
     pub peer: IpAddr,
+    pub serves: Serves,
     pub manner: Manner,
     /// The connection's guess at the domain of its next visit.
     pub last_domain: &'a Cell<Domain>,
@@ -30,6 +40,7 @@ pub struct Request<'a> {
 pub enum Slow {
     Visit(Option<Timer>),
     Api(Access),
+    Challenge(&'static Path),
 }
 
 impl Worker {
@@ -45,6 +56,14 @@ impl Worker {
             return None;
         }
         match (access, head.method) {
+            (Some(Access::Probe), _) => Some(Slow::Api(Access::Probe)),
+            _ if request.serves == Serves::WayToHttps => {
+                self.show_way_to_https(access, request, out)
+            }
+            (Some(_), _) if request.serves == Serves::Visits && head.path != pages::STYLESHEET => {
+                self.reply(pages::not_found(head.wants_html()), manner, out);
+                None
+            }
             (Some(access), _) => Some(Slow::Api(access)),
             (None, "GET" | "HEAD" | "POST") => {
                 let timer = self.traffic.start_visit();
@@ -67,19 +86,15 @@ impl Worker {
         request: &Request<'_>,
         out: &mut Vec<u8>,
     ) {
-        match slow {
+        let reply = match slow {
             Slow::Visit(timer) => {
                 self.visit_in_full(request, out).await;
-                self.traffic.end_visit(timer);
+                return self.traffic.end_visit(timer);
             }
-            Slow::Api(access) => {
-                let reply = self
-                    .call_api(access, request)
-                    .await
-                    .unwrap_or_else(Reply::from);
-                self.reply(&reply, &request.manner, out);
-            }
-        }
+            Slow::Api(access) => self.call_api(access, request).await,
+            Slow::Challenge(webroot) => self.show_challenge(webroot, request.head.path).await,
+        };
+        self.reply(&reply.unwrap_or_else(Reply::from), &request.manner, out);
     }
 
     pub(super) fn reply(&self, reply: &Reply, manner: &Manner, out: &mut Vec<u8>) {
@@ -88,8 +103,17 @@ impl Worker {
     }
 
     /// Only someone who is known may make the server hold a large body.
-    pub(super) fn admit_large_body(&self, head: &Head<'_>, bytes: &[u8]) -> Result<(), Problem> {
+    pub(super) fn admit_large_body(
+        &self,
+        head: &Head<'_>,
+        bytes: &[u8],
+        serves: Serves,
+    ) -> Result<(), Problem> {
         let caller = match Access::of(head.method, head.path) {
+            _ if serves != Serves::Everything => Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "this port does not serve the API, and takes no large body",
+            )),
             Some(Access::Console) => {
                 let cookies = crate::client::last_header(&bytes[..head.len], "cookie");
                 crate::console::session::check(self.node, cookies.unwrap_or_default())
@@ -124,6 +148,15 @@ impl Worker {
                 api::pool::acquire_from(node, slot, head.query).await
             }
             _ => {
+                let calls = if caller.is_some() {
+                    &KEYED_CALLS
+                } else {
+                    &OPEN_CALLS
+                };
+                let turn = calls.try_acquire();
+                if turn.is_err() && access != Access::Probe {
+                    return Err(Problem::overloaded());
+                }
                 let mut call = to_request(head, request.bytes, Body::from(body.to_vec()))?;
                 caller.map(|caller| call.extensions_mut().insert(caller));
                 call.extensions_mut().insert(self.client_of(request));

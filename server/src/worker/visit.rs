@@ -143,7 +143,7 @@ impl Worker {
     }
 
     #[inline]
-    fn redirect(
+    pub(super) fn redirect(
         &self,
         status: u16,
         write_location: impl FnOnce(&mut Vec<u8>),

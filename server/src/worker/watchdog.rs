@@ -1,12 +1,22 @@
-//! Deadlines. One sweep a tick is cheaper than a timer a read, and shutting a socket down ends
-//! its pending read or write without cancelling anything.
+//! Limits on what waiting for clients may cost, in time and in memory. One sweep a tick is cheaper
+//! than a timer a read, and shutting a socket down ends its pending read or write without
+//! cancelling anything.
 
 use std::cell::{Cell, RefCell};
 use std::os::fd::RawFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use rustix::net::Shutdown;
+use rustix::net::{Shutdown, sockopt};
+
+use super::wire;
+
+/// Buffers up to this size are bounded well enough by the number of connections.
+const USUAL_BYTES: usize = 6 * 1024;
+/// What larger ones may take on a worker, while they wait for their clients.
+const MOST_HELD_BYTES: usize = 32 << 20;
+/// So that a few large answers, such as an export's, are never cut off for their size alone.
+const MOST_COUNTED_BYTES: usize = MOST_HELD_BYTES / 16;
 
 pub struct Watchdog {
     watches: RefCell<Vec<Rc<Watch>>>,
@@ -22,6 +32,8 @@ pub struct Watch {
     wait: Cell<Wait>,
     deadline: Cell<u64>,
     pub has_expired: Cell<bool>,
+    /// The bytes in its buffers.
+    pub held: Cell<usize>,
 }
 
 /// What a connection is waiting for.
@@ -57,6 +69,7 @@ impl Watchdog {
             wait: Wait::Work.into(),
             deadline: 0.into(),
             has_expired: false.into(),
+            held: 0.into(),
         });
         self.watches.borrow_mut().push(watch.clone());
         watch
@@ -75,26 +88,51 @@ impl Watchdog {
         self.now.get() + time.as_millis() as u64
     }
 
-    /// Ends the waits that are past their deadline and, when stopping, the idle ones.
-    pub fn sweep(&self, is_stopping: bool) {
+    /// Ends the waits that are past their deadline or hold too much, and if asked the idle ones.
+    pub fn sweep(&self, ends_idle: bool) {
         // Deadlines count from the sweep before, so comparing with that one never ends a wait early.
         let then = self.now.replace(self.started.elapsed().as_millis() as u64);
-        for watch in self.watches.borrow().iter() {
-            let is_late = watch.deadline.get() < then;
-            let how = match watch.wait.get() {
-                Wait::Idle if is_late || is_stopping => Shutdown::Read,
-                // Only the reading side, so that a 408 can still go out.
-                Wait::Read if is_late => Shutdown::Read,
-                Wait::Write if is_late => Shutdown::Both,
-                _ => continue,
-            };
-            watch.has_expired.set(true);
-            super::socket::shut_down(&watch.socket, how);
+        let (watches, mut heavy) = (self.watches.borrow(), Vec::new());
+        for watch in watches.iter() {
+            match watch.wait.get() {
+                Wait::Work => {}
+                Wait::Idle if ends_idle => watch.expire(),
+                _ if watch.deadline.get() < then => watch.expire(),
+                _ if watch.held.get() > USUAL_BYTES => heavy.push(watch),
+                _ => {}
+            }
+        }
+        let weight = |watch: &Watch| watch.held.get().min(MOST_COUNTED_BYTES);
+        let mut held: usize = heavy.iter().map(|watch| weight(watch)).sum();
+        if held > MOST_HELD_BYTES {
+            // An idle connection loses nothing. Then go those with the least time left.
+            heavy.sort_unstable_by_key(|watch| {
+                (watch.wait.get() != Wait::Idle, watch.deadline.get())
+            });
+            for watch in heavy {
+                watch.expire();
+                held -= weight(watch);
+                if held <= MOST_HELD_BYTES {
+                    break;
+                }
+            }
         }
     }
 }
 
 impl Watch {
+    fn expire(&self) {
+        self.has_expired.set(true);
+        if self.wait.get() == Wait::Write {
+            // Or the kernel would go on holding the unsent bytes after the close.
+            let _ = sockopt::set_socket_linger(wire::borrow(&self.socket), Some(Duration::ZERO));
+            wire::shut_down(&self.socket, Shutdown::Both);
+        } else {
+            // Only the reading side, so that a 408 can still go out.
+            wire::shut_down(&self.socket, Shutdown::Read);
+        }
+    }
+
     #[inline]
     pub fn begin(&self, wait: Wait, deadline: u64) {
         self.wait.set(wait);

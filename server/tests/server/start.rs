@@ -80,6 +80,16 @@ fn a_bad_setting_stops_the_start_and_is_named() {
         ("allowed_schemes = ['javascript']", "never allowed"),
         ("listen = '0.0.0.0:0'", "add --base-url"),
         ("base_url = 'https://s.example/go'", "with no path"),
+        ("tls_listen = '127.0.0.1:0'", "--tls-dir go together"),
+        (
+            "listen = '127.0.0.1:0'\ntls_listen = '127.0.0.1:0'\ntls_dir = '.'",
+            "holds no certificate",
+        ),
+        (
+            "tls_listen = '127.0.0.1:0'\ntls_dir = '.'\nbase_url = 'http://s.example'",
+            "must start with https://",
+        ),
+        ("acme_webroot = '.'", "needs --tls-listen"),
         ("redis_url = 'redis://127.0.0.1'", "needs --database-url"),
         ("[pool]\nsize = 1", "unknown field `size`"),
         ("[pool]\nlength = 11", "pool.length must be from 4 to 10"),

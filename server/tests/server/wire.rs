@@ -7,7 +7,7 @@ use hopwire_services::wait_until;
 
 use crate::support::*;
 
-fn on_both_drivers(settings: &str, test: impl Fn(&Server)) {
+pub fn on_both_drivers(settings: &str, test: impl Fn(&Server)) {
     for driver in ["auto", "epoll"] {
         let server = Server::with_settings(
             Store::Sqlite,
@@ -19,7 +19,7 @@ fn on_both_drivers(settings: &str, test: impl Fn(&Server)) {
 }
 
 /// `{post}` stands for the start of a create.
-fn bytes_of(request: &str, server: &Server) -> Vec<u8> {
+pub fn bytes_of(request: &str, server: &Server) -> Vec<u8> {
     let post = format!(
         "POST {LINKS} HTTP/1.1\r\nHost: h\r\nX-Api-Key: {}\r\n",
         server.admin_key()
@@ -32,7 +32,7 @@ fn bytes_of(request: &str, server: &Server) -> Vec<u8> {
 }
 
 /// Requests after which the connection stays open. The creates reuse a link, and so are 200.
-const KEPT_ALIVE: [(&str, u16); 14] = [
+pub const KEPT_ALIVE: [(&str, u16); 14] = [
     ("GET /a HTTP/1.1\r\nHost: h\r\n\r\n", 302),
     ("\r\nGET /a HTTP/1.1\r\nhOsT:\th:80 \r\n\r\n", 302),
     ("GET /a HTTP/1.1\nHost: h\n\n", 302),
@@ -65,7 +65,7 @@ const KEPT_ALIVE: [(&str, u16); 14] = [
 ];
 
 /// Requests after which it closes.
-const CLOSING: [(&str, u16); 26] = [
+pub const CLOSING: [(&str, u16); 26] = [
     ("GET /a HTTP/1.0\r\n\r\n", 302),
     (
         "GET /a HTTP/1.1\r\nHost: h\r\nConnection: keep-alive, close\r\n\r\n",
@@ -300,22 +300,4 @@ fn every_wait_has_an_end() {
             });
         },
     );
-}
-
-#[test]
-fn connections_past_the_limit_are_refused_at_once() {
-    let server = Server::with_settings(Store::Sqlite, "max_connections = 8");
-    let mut connections = Vec::from_iter((0..9).map(|_| server.connect()));
-    let answers = Vec::from_iter(
-        connections
-            .iter_mut()
-            .map(|one| one.request("GET", "/healthz", &[], b"").unwrap()),
-    );
-    answers
-        .iter()
-        .find(|answer| answer.status != 200)
-        .unwrap()
-        .assert_problem(503, "too many connections");
-    drop(connections);
-    wait_until("room again", || server.visit("/healthz").status == 200);
 }

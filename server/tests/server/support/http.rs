@@ -4,9 +4,11 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
 use serde_json::Value;
 
-pub struct Connection(pub BufReader<TcpStream>);
+pub struct Connection<Stream = TcpStream>(pub BufReader<Stream>);
 
 #[derive(Debug)]
 pub struct Response {
@@ -23,6 +25,14 @@ impl Connection {
         Ok(Self(BufReader::new(stream)))
     }
 
+    /// Whether the server has sent anything, or closed.
+    pub fn has_news(&self) -> bool {
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        rustix::net::recv(self.0.get_ref(), &mut [0], flags) != Err(Errno::AGAIN)
+    }
+}
+
+impl<Stream: Read + Write> Connection<Stream> {
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
         self.0.get_mut().write_all(bytes.as_ref())
     }

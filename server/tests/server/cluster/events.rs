@@ -1,6 +1,5 @@
 //! A plain consumer of `hopwire.links`.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::rig::installation;
 use crate::support::*;
+pub use crate::torture::check::Events;
 
 const TOPIC: &str = "hopwire.links";
 /// The server's default.
@@ -22,25 +22,19 @@ pub fn brokers_setting(brokers: impl std::fmt::Display) -> String {
     format!("kafka_brokers = '{brokers}'\n")
 }
 
-#[derive(Default)]
-pub struct Events {
-    /// Each code's events, in the order in which they were first read.
-    pub by_code: HashMap<String, Vec<Value>>,
-    /// Events that came again.
-    pub repeats: usize,
-    /// The version of the last message read for each code, repeats included.
-    pub last_read: HashMap<String, u64>,
+/// Reads one installation's events, from the first.
+pub struct Reader {
+    consumer: BaseConsumer,
+    installation: String,
 }
 
-impl Events {
-    /// Reads one installation's events until `is_enough`, and checks their keys, ids and order.
-    pub fn read(kafka: &Kafka, installation: &str, is_enough: impl Fn(&Self) -> bool) -> Self {
-        // It reads aborted transactions too, as a Java consumer does unless told otherwise.
+impl Reader {
+    pub fn new(kafka: &Kafka, installation: &str, isolation: &str) -> Self {
         let consumer: BaseConsumer = ClientConfig::new()
             .set("bootstrap.servers", kafka.brokers())
             .set("group.id", "unused")
             .set("enable.auto.commit", "false")
-            .set("isolation.level", "read_uncommitted")
+            .set("isolation.level", isolation)
             .set("fetch.wait.max.ms", "20")
             .create()
             .unwrap();
@@ -52,18 +46,35 @@ impl Events {
         partitions.add_partition_range(TOPIC, 0, PARTITIONS - 1);
         partitions.set_all_offsets(Offset::Beginning).unwrap();
         consumer.assign(&partitions).unwrap();
+        Self {
+            consumer,
+            installation: installation.into(),
+        }
+    }
 
+    /// Those that have come since the last call. It checks their keys.
+    pub fn arrived(&self) -> impl Iterator<Item = Value> {
+        let messages = std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(50))?.ok());
+        messages.filter_map(|message| {
+            let event: Value = serde_json::from_slice(message.payload().unwrap()).unwrap();
+            let key = format!("s.example/{}", code_of(&event["link"]));
+            assert_eq!(message.key(), Some(key.as_bytes()));
+            let id = event["event_id"].as_str().unwrap();
+            id.starts_with(&self.installation).then_some(event)
+        })
+    }
+}
+
+impl Events {
+    /// Reads one installation's events until `is_enough`, and checks their keys, ids and order.
+    pub fn read(kafka: &Kafka, installation: &str, is_enough: impl Fn(&Self) -> bool) -> Self {
+        // It reads aborted transactions too, as a Java consumer does unless told otherwise.
+        let reader = Reader::new(kafka, installation, "read_uncommitted");
         let mut events = Self::default();
         wait_until("every event is read", || {
-            while let Some(Ok(message)) = consumer.poll(Duration::from_millis(50)) {
-                let event: Value = serde_json::from_slice(message.payload().unwrap()).unwrap();
-                let key = format!("s.example/{}", code_of(&event["link"]));
-                assert_eq!(message.key(), Some(key.as_bytes()));
-                let id = event["event_id"].as_str().unwrap();
-                if id.starts_with(installation) {
-                    events.add(event);
-                }
-            }
+            reader
+                .arrived()
+                .for_each(|event| events.add(&event).unwrap());
             is_enough(&events)
         });
         events
@@ -89,20 +100,5 @@ impl Events {
             assert_eq!(history[edits]["link"]["url"], url);
         }
         events
-    }
-
-    fn add(&mut self, event: Value) {
-        let (code, version) = (code_of(&event["link"]), event["version"].as_u64().unwrap());
-        self.last_read.insert(code.clone(), version);
-        let history = self.by_code.entry(code).or_default();
-        let is_same = |known: &&Value| known["event_id"] == event["event_id"];
-        if let Some(known) = history.iter().find(is_same) {
-            assert_eq!(*known, event);
-            self.repeats += 1;
-        } else {
-            let before = history.last().and_then(|last| last["version"].as_u64());
-            assert!(before <= Some(version), "{event} came after {history:?}");
-            history.push(event);
-        }
     }
 }

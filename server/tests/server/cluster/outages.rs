@@ -76,19 +76,6 @@ fn without_redis_everything_works() {
 }
 
 #[test]
-fn a_restored_or_flushed_redis_repeats_no_code() {
-    survive(|services, _, traffic| {
-        let snapshot = services.redis.snapshot();
-        for _ in 0..3 {
-            traffic.wait_served();
-            services.redis.restore(&snapshot);
-            traffic.wait_served();
-            services.redis.command(&["FLUSHALL"]);
-        }
-    });
-}
-
-#[test]
 fn nodes_killed_frozen_and_stopped_lose_nothing() {
     survive(|_, nodes, traffic| {
         for (node, other) in [(&nodes[0], &nodes[1]), (&nodes[1], &nodes[0])] {

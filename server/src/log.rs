@@ -11,7 +11,9 @@ use crate::config::{LogFormat, Settings};
 pub fn start(settings: &Settings) {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(&settings.log))
-        .with_writer(std::io::stderr);
+        .with_writer(std::io::stderr)
+        // Its report of a failed write would panic, so a full disk would stop the node.
+        .log_internal_errors(false);
     match settings.log_format {
         LogFormat::Text => logs
             .with_target(false)

@@ -1,5 +1,8 @@
 //! The server's parts in this process, over a store whose calls the test can hold and fail.
 
+mod each_call;
+mod queues;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -35,6 +38,18 @@ struct Faults {
     is_holding: Notify,
     fails_loads: Mutex<bool>,
     next_commit: Mutex<Option<WriteError>>,
+    /// Statements with these words wait for the gate before they run.
+    held: Mutex<Option<&'static str>>,
+    calls: each_call::Calls,
+}
+
+impl Faults {
+    async fn pass_gate(&self, sql: &Sql<'_>) {
+        let is_held = (self.held.lock()).is_some_and(|words| sql.text.contains(words));
+        if is_held && !sql.is_empty() {
+            drop(self.gate.read().await);
+        }
+    }
 }
 
 struct Faulty(Box<dyn Database>, Arc<Faults>);
@@ -47,6 +62,15 @@ impl Database for Faulty {
 
     async fn read(&self, sql: Sql<'_>, each: &mut EachRow<'_>) -> Result<(), StoreError> {
         let is_load = !sql.is_empty() && sql.text.contains("FROM aliases");
+        self.1.pass_gate(&sql).await;
+        if self
+            .1
+            .calls
+            .fault_of(std::slice::from_ref(&sql), false)
+            .is_some()
+        {
+            return Err(StoreError::new("planted"));
+        }
         self.0.read(sql, each).await?;
         if is_load && std::mem::take(&mut *self.1.holds_next_load.lock()) {
             self.1.is_holding.notify_one();
@@ -60,6 +84,10 @@ impl Database for Faulty {
     }
 
     async fn write(&self, steps: &[Sql<'_>], each: &mut EachRow<'_>) -> Result<(), WriteError> {
+        self.1.pass_gate(&steps[0]).await;
+        if let Some(fault) = self.1.calls.fault_of(steps, true) {
+            return fault.befall(self.0.write(steps, each)).await;
+        }
         let is_commit = steps[0].text.starts_with("INSERT INTO links");
         let fault = self.1.next_commit.lock().take_if(|_| is_commit);
         if !matches!(fault, Some(WriteError::NotCommitted(_))) {
@@ -81,7 +109,14 @@ impl Database for Faulty {
 fn with_node(store: Store, test: impl AsyncFnOnce(&'static Node, &Faults)) {
     let folder = tempfile::tempdir().unwrap();
     let mut flags = store.flags();
+    let settings = folder.path().join("settings.toml");
+    std::fs::write(
+        &settings,
+        "[pool]\nlocal_size = 100\nshared_size = 500\nbatch_size = 100",
+    )
+    .unwrap();
     flags.extend([
+        format!("--config={}", settings.display()),
         format!("--data-dir={}", folder.path().display()),
         "--database-connections=4".into(),
     ]);

@@ -10,6 +10,7 @@ pub struct Options {
     args: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
     cores: Vec<usize>,
+    wrapper: Vec<OsString>,
 }
 
 impl Options {
@@ -43,24 +44,32 @@ impl Options {
         self
     }
 
+    /// Puts these words before the service's command. What they run must `exec` the rest.
+    pub fn through(mut self, wrapper: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        self.wrapper = wrapper.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// These options, followed and overridden by `later`.
     pub(crate) fn then(&self, later: &Self) -> Self {
         Self {
             args: [&self.args[..], &later.args].concat(),
             env: [&self.env[..], &later.env].concat(),
             cores: later.cores.clone(),
+            wrapper: later.wrapper.clone(),
         }
     }
 
     pub(crate) fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
+        let mut words = self.wrapper.clone();
         if !self.cores.is_empty() {
             // taskset becomes the program, so the process id is still the service's.
             let cores: Vec<_> = self.cores.iter().map(usize::to_string).collect();
-            command = Command::new("taskset");
-            command.args(["--cpu-list", &cores.join(",")]).arg(program);
+            words.extend(["taskset", "--cpu-list", &cores.join(",")].map(OsString::from));
         }
-        command.args(&self.args);
+        words.push(program.into());
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).args(&self.args);
         for (name, value) in &self.env {
             match value {
                 Some(value) => command.env(name, value),

@@ -37,7 +37,14 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub fn items(value: &Value) -> &[Value] {
+/// The number on the line that starts with `name`.
+pub fn number_after(name: &str, lines: &[u8]) -> Option<u64> {
+    let mut lines = str::from_utf8(lines).ok()?.lines();
+    let rest = lines.find_map(|line| line.strip_prefix(name))?;
+    Some(rest.split_whitespace().next()?.parse::<f64>().ok()? as u64)
+}
+
+fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 

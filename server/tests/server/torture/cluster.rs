@@ -6,7 +6,7 @@ use std::{array, fs, thread};
 use hopwire_services::{Kafka, Node, Options, Postgres, Redis, Relay, wait_until};
 use tempfile::NamedTempFile;
 
-use super::client::{Client, text};
+use super::client::{Client, number_after, text};
 use super::history::{Answer, Delivered, Sample};
 use crate::cluster::events::Reader;
 use crate::cluster::rig::installation;
@@ -102,23 +102,22 @@ impl Cluster {
     pub fn sample(&self, client: &mut Client) -> Option<Sample> {
         let reply = client.api("GET", "/metrics", &Value::Null);
         let pid = *self.nodes[client.node].pids().first()?;
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        let after = |name: &str, text: &str| {
-            let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
-            Some(rest.split_whitespace().next()?.parse::<f64>().unwrap() as u64)
-        };
-        let metrics = str::from_utf8(&reply.body).unwrap();
-        let metric = |name| after(&format!("hopwire_{name} "), metrics).expect(name);
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let metric = |name| number_after(&format!("hopwire_{name} "), &reply.body).expect(name);
         (reply.answer == Answer::Status(200)).then_some(())?;
         Some(Sample {
             node: client.node,
             span: reply.span,
             feed_resets: metric("feed_resets_total"),
-            clicks_lost: metric("clicks_lost_total") + metric("click_messages_skipped_total"),
+            clicks_lost: metric("clicks_lost_total"),
             sizes: vec![
                 ("the cache", metric("cache_bytes"), CACHE_BYTES),
                 ("the spool", metric("click_spool_bytes"), SPOOL_BYTES),
-                ("memory", after("VmRSS:", &status)? << 10, RESIDENT_BYTES),
+                (
+                    "memory",
+                    number_after("VmRSS:", &status)? << 10,
+                    RESIDENT_BYTES,
+                ),
             ],
         })
     }

@@ -10,6 +10,7 @@ pub mod client;
 mod cluster;
 #[cfg(feature = "kafka")]
 mod faults;
+mod full_disk;
 pub mod history;
 pub mod mix;
 #[cfg(feature = "kafka")]

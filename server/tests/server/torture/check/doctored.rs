@@ -153,11 +153,11 @@ fn a_code_given_twice_breaks_promise_2() {
         .breaks(2);
     acquired().then(1, Acquire, "a", Status(200)).breaks(2);
     acquired().then(1, CREATE, "a one", Status(201)).breaks(2);
-    let unanswered = acquired().then(1, CREATE, " one", Lost);
+    let unanswered = acquired().then(1, CREATE, " one", IN_DOUBT);
     unanswered.then(0, Stored, "a one", Status(200)).breaks(2);
 
     let again = |story: Story| story.then(1, CreateAlias, "a two", Status(201));
-    again(Story::new().then(0, Delete, "a", Lost)).passes();
+    again(Story::new().then(0, Delete, "a", IN_DOUBT)).passes();
     again(Story::new()).breaks(2);
     again(Story::new()).meanwhile().breaks(2);
     Story::new().visit(0, "a another's").breaks(2);

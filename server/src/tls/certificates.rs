@@ -89,15 +89,22 @@ impl Certificates {
             }
             known.insert(files, Known { stamp, good });
         }
+        for files in before.into_keys() {
+            tracing::warn!("{} or its key has gone", files.chain.display());
+        }
         let all = known.values().filter_map(|known| known.good.clone());
         let choice = Choice::among(all.collect(), &self.default_host, SystemTime::now());
-        self.in_use.store(choice.into());
+        // With none, no client could connect. More likely they are being replaced.
+        if choice.default.is_some() {
+            self.in_use.store(choice.into());
+        }
         Ok(faults)
     }
 }
 
 impl Choice {
-    /// Of several for one host, the one that has begun and lasts longest.
+    /// Of several for one host, the one that has begun and lasts longest. An expired one gives way
+    /// to a wildcard.
     fn among(mut all: Vec<Arc<Certificate>>, default_host: &str, now: SystemTime) -> Self {
         all.sort_by_key(|certificate| (certificate.starts_at <= now, certificate.expires_at));
         let mut choice = Self::default();
@@ -105,13 +112,23 @@ impl Choice {
             let hosts = certificate.hosts.iter().cloned();
             (choice.by_host).extend(hosts.map(|host| (host, certificate.clone())));
         }
+        let is_valid = |certificate: &Arc<Certificate>| now < certificate.expires_at;
+        let outdone = choice.by_host.iter().filter(|(host, certificate)| {
+            !is_valid(certificate) && choice.wildcard_for(host).is_some_and(is_valid)
+        });
+        for host in Vec::from_iter(outdone.map(|(host, _)| host.clone())) {
+            choice.by_host.remove(&host);
+        }
         choice.default = choice.of(default_host).or(all.last()).cloned();
         choice
     }
 
     fn of(&self, host: &str) -> Option<&Arc<Certificate>> {
-        let wildcard = || self.by_host.get(&format!("*.{}", host.split_once('.')?.1));
-        self.by_host.get(host).or_else(wildcard)
+        self.by_host.get(host).or_else(|| self.wildcard_for(host))
+    }
+
+    fn wildcard_for(&self, host: &str) -> Option<&Arc<Certificate>> {
+        self.by_host.get(&format!("*.{}", host.split_once('.')?.1))
     }
 }
 

@@ -1,6 +1,9 @@
 //! The certificates in `--tls-dir`.
 
-use std::io;
+use std::io::{
+    self,
+    ErrorKind::{NotADirectory, NotFound},
+};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,22 +41,29 @@ pub fn list(folder: &Path) -> io::Result<Vec<Files>> {
     let mut all = Vec::new();
     for entry in folder.read_dir()? {
         let path = entry?.path();
-        let files = match path.extension() {
-            Some(extension) if extension == "crt" => Files {
+        let is_flat = path.extension().is_some_and(|extension| extension == "crt");
+        let files = match is_flat {
+            true => Files {
                 key: path.with_extension("key"),
                 chain: path,
             },
-            _ => Files {
+            false => Files {
                 chain: path.join("fullchain.pem"),
                 key: path.join("privkey.pem"),
             },
         };
         // An authority's certificate, such as `ca.crt`, comes with no key.
-        if files.chain.is_symlink() || files.chain.exists() && files.key.exists() {
+        if may_exist(&files.chain) && (may_exist(&files.key) || !is_flat) {
             all.push(files);
         }
     }
     Ok(all)
+}
+
+/// What cannot be looked at is listed, so that reading it tells why.
+fn may_exist(path: &Path) -> bool {
+    let is_absent = |error: io::Error| matches!(error.kind(), NotFound | NotADirectory);
+    !path.symlink_metadata().is_err_and(is_absent)
 }
 
 impl Files {

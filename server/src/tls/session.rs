@@ -80,8 +80,6 @@ impl Session {
                 Ok(ConnectionState::EncodeTlsData(mut data)) => {
                     result = append(out, 0, |room| Ok(data.encode(room)?));
                 }
-                // After a failure, only its alert is left to send.
-                _ if self.state == State::Failed => is_done = true,
                 Ok(ConnectionState::ReadTraffic(mut traffic)) => {
                     while let Some(Ok(record)) = traffic.next_record() {
                         discard += record.discard;
@@ -112,6 +110,8 @@ impl Session {
                 self.state = State::Failed;
             }
             used += discard;
+            // After a failure, only its alert is left to send.
+            is_done |= self.state == State::Failed && !self.connection.wants_write();
         }
         self.incoming.drain(..used);
     }

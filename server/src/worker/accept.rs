@@ -1,14 +1,14 @@
 //! Takes connections in, or turns them away at once when there is no room.
 
 use std::cell::RefCell;
-use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
-use std::net::{IpAddr, TcpStream as PlainStream};
-use std::os::fd::AsRawFd;
+use std::net::{IpAddr, SocketAddr, TcpStream as PlainStream};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use monoio::net::{TcpListener, TcpStream};
-use rustix::net::Shutdown;
+use rustix::net::{Shutdown, SocketFlags, acceptfrom_with};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::SockRef;
 use tokio::sync::watch;
@@ -22,8 +22,12 @@ use crate::problem::Problem;
 
 /// Files that the store, the log and the other services need.
 const SPARE_FILES: u64 = 256;
-/// Connections to be turned away before the worker goes back to those that it has.
+/// Connections to be taken, or turned away, before the worker goes back to those that it has.
+const TAKEN_A_TURN: usize = 64;
 const REFUSALS_A_TURN: usize = 1_024;
+
+/// While there are any, a new connection may have taken the number of one, and must give it back.
+static SPARES_GIVEN_UP: AtomicUsize = AtomicUsize::new(0);
 
 /// How many connections a worker may have.
 #[derive(Clone, Copy)]
@@ -56,49 +60,67 @@ pub struct Acceptor {
     listener: TcpListener,
     port: Port,
     /// Given up for a moment when files run out, so that a connection can be taken and refused.
-    spare_file: RefCell<Option<File>>,
+    spare_file: RefCell<Option<OwnedFd>>,
 }
 
 impl Acceptor {
     pub fn new(worker: Rc<Worker>, listener: std::net::TcpListener, port: Port) -> Self {
         Self {
             worker,
+            spare_file: spare_file(&listener).into(),
             listener: TcpListener::from_std(listener).expect("the socket is listening"),
             port,
-            spare_file: spare_file().into(),
         }
     }
 
     pub async fn run(self: Rc<Self>, mut ticks: watch::Receiver<()>) {
         while !self.worker.is_stopping.get() {
             match self.listener.accept().await {
-                Ok((stream, peer)) => self.admit(stream, peer.ip()),
+                Ok((stream, peer)) => {
+                    self.admit(stream, peer.ip());
+                    // One a turn would leave newcomers waiting behind a busy worker's requests.
+                    self.admit_waiting(TAKEN_A_TURN);
+                }
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 // Out of files or memory, most likely: trying again at once would spin.
                 Err(error) if !self.worker.is_stopping.get() => {
                     crate::log::warn_sparingly(format_args!("cannot accept a connection: {error}"));
-                    self.spare_file.take();
-                    for (stream, _) in self.waiting().take(REFUSALS_A_TURN) {
-                        self.turn_away(&stream);
-                    }
-                    self.spare_file.replace(spare_file());
-                    ticks.mark_unchanged();
-                    let _ = ticks.changed().await;
+                    self.refuse_waiting(&mut ticks).await;
                 }
                 Err(_) => {}
             }
         }
     }
 
+    async fn refuse_waiting(&self, ticks: &mut watch::Receiver<()>) {
+        SPARES_GIVEN_UP.fetch_add(1, Relaxed);
+        self.spare_file.take();
+        while self.spare_file.borrow().is_none() && !self.worker.is_stopping.get() {
+            for (stream, _) in self.waiting().take(REFUSALS_A_TURN) {
+                self.turn_away(&stream);
+            }
+            if let Some(file) = spare_file(&self.listener) {
+                self.spare_file.replace(Some(file));
+                SPARES_GIVEN_UP.fetch_sub(1, Relaxed);
+            }
+            ticks.mark_unchanged();
+            let _ = ticks.changed().await;
+        }
+    }
+
     /// Takes no more connections but those that wait already, which the kernel would reset.
     pub fn close(&self) {
-        for (stream, peer) in self.waiting() {
+        self.admit_waiting(usize::MAX);
+        // Ends the pending accept. Dropping it instead could leak a connection.
+        super::wire::shut_down(&self.listener, Shutdown::Read);
+    }
+
+    fn admit_waiting(&self, most: usize) {
+        for (stream, peer) in self.waiting().take(most) {
             if let Ok(stream) = TcpStream::from_std(stream) {
                 self.admit(stream, peer);
             }
         }
-        // Ends the pending accept. Dropping it instead could leak a connection.
-        super::wire::shut_down(&self.listener, Shutdown::Read);
     }
 
     fn admit(&self, stream: TcpStream, peer: IpAddr) {
@@ -106,6 +128,7 @@ impl Acceptor {
         let open = worker.watchdog.len();
         // Half of the spare room stays for the admin port, so that a flood cannot hide itself.
         let refusal = match open.checked_sub(served) {
+            _ if SPARES_GIVEN_UP.load(Relaxed) > 0 => return self.turn_away(&stream),
             None => None,
             Some(over) if self.port.is_admin && over < spare => None,
             Some(over) if !self.port.has_tls && over < spare / 2 => Some(no_room().into()),
@@ -117,9 +140,9 @@ impl Acceptor {
 
     fn waiting(&self) -> impl Iterator<Item = (PlainStream, IpAddr)> {
         std::iter::from_fn(|| {
-            let (socket, peer) = SockRef::from(&borrow(&self.listener)).accept().ok()?;
-            socket.set_nonblocking(true).ok()?;
-            Some((socket.into(), peer.as_socket()?.ip()))
+            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+            let (socket, peer) = acceptfrom_with(borrow(&self.listener), flags).ok()?;
+            Some((socket.into(), SocketAddr::try_from(peer?).ok()?.ip()))
         })
     }
 
@@ -141,6 +164,6 @@ fn no_room() -> Problem {
     Problem::unavailable("the server has too many connections; try again shortly")
 }
 
-fn spare_file() -> Option<File> {
-    File::open("/").ok()
+fn spare_file(listener: &impl AsRawFd) -> Option<OwnedFd> {
+    borrow(listener).try_clone_to_owned().ok()
 }

@@ -85,7 +85,6 @@ impl Connection {
             },
         };
         let has_more = match end {
-            End::Closed if !self.socket.has_expired() => return,
             End::Closed => false,
             End::Answered => !self.socket.unread().is_empty(),
             End::Refused(problem) => {
@@ -102,22 +101,27 @@ impl Connection {
     async fn answer_all(&mut self, worker: &Worker) -> Result<std::convert::Infallible, End> {
         let settings = worker.node.settings();
         let mut deadline = worker.watchdog.deadline_in(settings.head_timeout);
+        let mut is_pipelining = false;
         loop {
             self.socket.read(Wait::Idle, deadline, 0).await?;
+            let (input, domain) = (self.socket.unread(), self.last_domain.get());
+            worker
+                .prefetcher
+                .note_links_in(input, domain, is_pipelining);
+            worker.prefetcher.step_aside().await;
             // Some clients send an empty line after a body. It starts no request, and buys no time.
             if self.socket.skip_empty_line() {
                 continue;
             }
-            worker
-                .prefetcher
-                .fetch_links_in(self.socket.unread(), self.last_domain.get())
-                .await;
+            let mut requests = 0;
             while !self.socket.unread().is_empty() && !self.socket.skip_empty_line() {
                 self.answer_next(worker).await?;
+                requests += 1;
                 if self.socket.output.len() >= FLUSH_BYTES {
                     self.socket.flush(false).await?;
                 }
             }
+            is_pipelining = requests > 1;
             self.socket.flush(false).await?;
             deadline = worker.watchdog.deadline_in(settings.idle_timeout);
         }
@@ -186,6 +190,7 @@ impl Connection {
     async fn gather_head(&mut self, worker: &Worker) -> Result<(), End> {
         let settings = worker.node.settings();
         self.socket.flush(false).await?;
+        self.socket.slim();
         let deadline = worker.watchdog.deadline_in(settings.head_timeout);
         loop {
             let had = self.socket.unread().len();
@@ -255,7 +260,7 @@ impl Connection {
     }
 
     async fn read_rest(&mut self, deadline: u64, beside: usize) -> Result<(), End> {
-        match self.socket.read(Wait::Read, deadline, beside).await {
+        match self.socket.read_more(deadline, beside).await {
             Err(Closed) if self.socket.has_expired() => Err(Problem::new(
                 StatusCode::REQUEST_TIMEOUT,
                 "the request did not arrive in time",

@@ -23,6 +23,11 @@ pub fn run(
                 return runtime.block_on(worker);
             }
             Err(error) if wanted == IoDriver::Uring => return report(Err(error)),
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+                tracing::warn!(
+                    "a worker uses epoll; for io_uring, raise the limit on locked memory"
+                );
+            }
             // Docker, for one, blocks io_uring.
             Err(error) => tracing::debug!("io_uring is not available: {error}"),
         }

@@ -65,21 +65,7 @@ impl Workers {
                 .name(format!("worker-{index}"))
                 .spawn(move || {
                     let _alive = alive;
-                    let worker = Rc::new(Worker {
-                        node,
-                        index,
-                        router,
-                        traffic: &node.traffic[index],
-                        clicks: Recorder::new(node.clicks, node.settings()),
-                        countries: node.clicks.countries.clone().into(),
-                        split_seed: node.store.secret.derive(b"variant of split"),
-                        scratch: RefCell::default(),
-                        date: Cell::new(http_date()),
-                        is_stopping: Cell::new(false),
-                        watchdog: Watchdog::new(),
-                        prefetcher: Prefetcher::new(&node.memory),
-                        room,
-                    });
+                    let worker = Worker::new(node, index, router, room);
                     driver::run(
                         node.settings().io_driver,
                         started,
@@ -131,6 +117,24 @@ struct Worker {
 }
 
 impl Worker {
+    fn new(node: &'static Node, index: usize, router: Router, room: Room) -> Rc<Self> {
+        Rc::new(Self {
+            node,
+            index,
+            router,
+            traffic: &node.traffic[index],
+            clicks: Recorder::new(node.clicks, node.settings()),
+            countries: node.clicks.countries.clone().into(),
+            split_seed: node.store.secret.derive(b"variant of split"),
+            scratch: RefCell::default(),
+            date: Cell::new(http_date()),
+            is_stopping: Cell::new(false),
+            watchdog: Watchdog::new(),
+            prefetcher: Prefetcher::new(&node.memory),
+            room,
+        })
+    }
+
     async fn run(
         self: Rc<Self>,
         ports: Vec<(std::net::TcpListener, Port)>,

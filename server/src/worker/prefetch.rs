@@ -40,22 +40,27 @@ impl Prefetcher {
     }
 
     /// Only a hint: `input` is not parsed, and a wrong guess costs a little time.
-    pub async fn fetch_links_in(&self, input: &[u8], domain: Domain) {
-        let mut has_noted = !input.starts_with(b"GET /");
+    #[inline]
+    pub fn note_links_in(&self, input: &[u8], domain: Domain, is_pipelining: bool) {
+        let later = is_pipelining.then(|| self.end_of_head.find_iter(input).map(|end| end + 4));
+        let starts = std::iter::once(0).chain(later.into_iter().flatten());
+        let codes = starts.filter_map(|start| code_at(&input[start..]));
+        let hashes = codes.map(|code| self.memory.hasher.of(domain, code).hash);
+        let noted = &mut self.round.borrow_mut().hashes;
+        noted.extend(hashes.take(MOST_CODES - noted.len()));
+    }
+
+    /// Goes on after every connection that is ready has had its turn. Each read must be followed
+    /// by this: on epoll a read need not wait, so one client could keep the worker to itself.
+    pub async fn step_aside(&self) {
+        let mut has_waited = false;
         poll_fn(|context| {
-            if std::mem::replace(&mut has_noted, true) {
+            if std::mem::replace(&mut has_waited, true) {
                 return Poll::Ready(());
             }
             let round = &mut *self.round.borrow_mut();
-            let starts =
-                std::iter::once(0).chain(self.end_of_head.find_iter(input).map(|end| end + 4));
-            let codes = starts.filter_map(|start| code_at(&input[start..]));
-            let hashes = codes.map(|code| self.memory.hasher.of(domain, code).hash);
-            round
-                .hashes
-                .extend(hashes.take(MOST_CODES - round.hashes.len()));
             round.connections.push(context.waker().clone());
-            // It joins the back of the run queue, behind every connection that is ready.
+            // It joins the back of the run queue. A task that woke itself would go to the front.
             round.runner.take().into_iter().for_each(Waker::wake);
             Poll::Pending
         })

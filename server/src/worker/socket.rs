@@ -8,6 +8,7 @@ use crate::tls::Session;
 
 /// How long to read on after an error, so that the close does not reset the answer away.
 const LINGER: Duration = Duration::from_secs(2);
+const SLIM_BYTES: usize = 512;
 
 pub struct Socket {
     pub wire: Wire,
@@ -88,6 +89,22 @@ impl Socket {
         }
     }
 
+    /// Reads the rest of something, and lets other connections have their turn.
+    pub async fn read_more(&mut self, deadline: u64, beside: usize) -> Result<(), Closed> {
+        self.read(Wait::Read, deadline, beside).await?;
+        let Wire { worker, watch, .. } = &self.wire;
+        worker.prefetcher.step_aside().await;
+        // A sweep sees only those that wait, which a client that never pauses need not do.
+        watch
+            .has_expired
+            .update(|has| has || worker.watchdog.is_past(deadline));
+        if self.has_expired() {
+            Err(Closed)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Writes all of the output. After the last, TLS tells the client that nothing was cut off.
     pub async fn flush(&mut self, is_last: bool) -> Result<(), Closed> {
         if let Some(tls) = &mut self.tls {
@@ -101,12 +118,20 @@ impl Socket {
         self.wire.send(bytes, deadline).await
     }
 
+    /// Gives up what a TLS connection can do without while it waits for the rest of a head.
+    pub fn slim(&mut self) {
+        if let Some(tls) = self.tls.as_mut().filter(|_| !self.wire.was_full) {
+            (self.output, tls.outgoing) = (Vec::new(), Vec::new());
+            tls.incoming.shrink_to(SLIM_BYTES);
+        }
+    }
+
     /// Says that nothing more will be written, and discards what the client still sends.
     pub async fn linger(&mut self) {
         self.wire.end_writing();
         let deadline = self.wire.worker.watchdog.deadline_in(LINGER);
         (self.tls, self.input, self.used) = (None, Vec::new(), 0);
-        while self.read(Wait::Read, deadline, 0).await.is_ok() {
+        while self.read_more(deadline, 0).await.is_ok() {
             self.used = self.input.len();
         }
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::net::{Shutdown, sockopt};
 
-use super::wire;
+use super::{TICK, wire};
 
 /// Buffers up to this size are bounded well enough by the number of connections.
 const USUAL_BYTES: usize = 6 * 1024;
@@ -20,8 +20,9 @@ const MOST_COUNTED_BYTES: usize = MOST_HELD_BYTES / 16;
 
 pub struct Watchdog {
     watches: RefCell<Vec<Rc<Watch>>>,
-    started: Instant,
-    /// Milliseconds from the start to the last sweep.
+    swept_at: Cell<Instant>,
+    /// Milliseconds, up to the last sweep. A late sweep adds only a tick, or a wait that began just
+    /// before it would be charged for all of the delay.
     now: Cell<u64>,
 }
 
@@ -52,7 +53,7 @@ impl Watchdog {
     pub fn new() -> Self {
         Self {
             watches: RefCell::default(),
-            started: Instant::now(),
+            swept_at: Instant::now().into(),
             now: Cell::new(0),
         }
     }
@@ -88,16 +89,21 @@ impl Watchdog {
         self.now.get() + time.as_millis() as u64
     }
 
+    /// Deadlines count from the sweep before, so they get a tick's grace and never end early.
+    pub fn is_past(&self, deadline: u64) -> bool {
+        deadline + (TICK.as_millis() as u64) < self.now.get()
+    }
+
     /// Ends the waits that are past their deadline or hold too much, and if asked the idle ones.
     pub fn sweep(&self, ends_idle: bool) {
-        // Deadlines count from the sweep before, so comparing with that one never ends a wait early.
-        let then = self.now.replace(self.started.elapsed().as_millis() as u64);
+        let passed = self.swept_at.replace(Instant::now()).elapsed().min(TICK);
+        self.now.set(self.deadline_in(passed));
         let (watches, mut heavy) = (self.watches.borrow(), Vec::new());
         for watch in watches.iter() {
             match watch.wait.get() {
                 Wait::Work => {}
                 Wait::Idle if ends_idle => watch.expire(),
-                _ if watch.deadline.get() < then => watch.expire(),
+                _ if self.is_past(watch.deadline.get()) => watch.expire(),
                 _ if watch.held.get() > USUAL_BYTES => heavy.push(watch),
                 _ => {}
             }

@@ -24,7 +24,7 @@ pub struct Wire {
     pub watch: Rc<Watch>,
     stream: TcpStream,
     /// Whether the last read had more to give than there was room for.
-    was_full: bool,
+    pub was_full: bool,
 }
 
 impl Wire {

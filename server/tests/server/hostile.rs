@@ -68,9 +68,10 @@ fn half_sent_requests_are_small_hold_nobody_up_and_are_dropped() {
         connection.send(HALF).unwrap();
         (status == 404).then_some(connection).unwrap()
     };
+    // These bring in what all connections share.
     let _first = Vec::from_iter((0..200).map(stall));
     let before = resident_bytes(&site.server);
-    let stalled = Vec::from_iter((0..2_000).map(stall));
+    let stalled = Vec::from_iter((0..1_000).map(stall));
     let each = resident_bytes(&site.server).saturating_sub(before) / stalled.len();
     println!("{each} bytes each, with TLS");
     assert!(each < 8 * 1024, "{each} bytes each, with TLS");

@@ -188,23 +188,21 @@ fn what_is_not_tls_or_stalls_is_sent_away() {
         (answer.status, answer.text()),
         (400, "This port takes https://\n")
     );
-    let mut alert = Vec::new();
-    let mut garbage = open(b"\x16\x03\x01\x00\x05\x01\x00\x00\x01\xff");
-    garbage.0.read_to_end(&mut alert).unwrap();
-    assert_eq!(alert[0], 21, "an alert's record type");
+    for garbage in [&b"\x16\x03\x01\x00\x05\x01\x00\x00\x01\xff"[..], &[0; 5]] {
+        let mut alert = Vec::new();
+        open(garbage).0.read_to_end(&mut alert).unwrap();
+        assert_eq!((alert[0], alert.len()), (21, 7), "one alert");
+    }
 
-    site.server.restart(Some(&format!(
-        "tls_listen = '{}'\ntls_dir = {:?}\nhead_timeout = '2s'\nidle_timeout = '1h'",
-        site.port.address(),
-        site.folder.path()
-    )));
+    let settings = site.server.settings() + "head_timeout = '2s'\nidle_timeout = '1h'";
+    site.server.restart(Some(&settings));
     let mut stalled = [open(b""), open(b"\x16\x03\x01\x02\x00\x01")];
     assert!(stalled.iter_mut().all(Connection::is_closed));
 }
 
 #[test]
 fn each_domain_gets_its_certificate_and_new_files_need_no_restart() {
-    let site = Site::start("");
+    let site = Site::start("head_timeout = '10m'\nidle_timeout = '10m'");
     let issue = |names: &[&str], chain: &str, key: &str| {
         (site.authority).issue(names, &site.file(chain), &site.file(key));
         Some(certificate_in(&site.file(chain)))
@@ -246,6 +244,14 @@ fn each_domain_gets_its_certificate_and_new_files_need_no_restart() {
     });
     // A client that names no host gets the default domain's.
     assert_eq!(site.certificate_for("127.0.0.1"), renewed);
+
+    let aside = tempfile::tempdir().unwrap();
+    fs::rename(site.folder.path(), aside.path().join("all")).unwrap();
+    fs::create_dir(site.folder.path()).unwrap();
+    wait_until("the warning", || {
+        site.server.log().contains("s.crt or its key has gone")
+    });
+    assert_eq!(site.certificate_for("s.example"), renewed);
     assert_eq!(
         kept.request("GET", "/healthz", &[], b"").unwrap().status,
         200

@@ -1,9 +1,10 @@
 //! HTTP/1.1 as tables of bytes: whole, split at every byte and pipelined, on both drivers.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use hopwire_services::wait_until;
+use hopwire_services::{Node, Options, wait_until};
 
 use crate::support::*;
 
@@ -261,43 +262,87 @@ fn a_slow_reader_gets_every_byte_of_every_answer() {
 }
 
 #[test]
-fn every_wait_has_an_end() {
-    on_both_drivers(
-        "head_timeout = '400ms'\nbody_timeout = '400ms'\nidle_timeout = '400ms'",
-        |server| {
-            server.create(json!({"url": format!("{:x<16000}", page("")), "code": "long"}));
-            let open = |request: &str| {
-                let mut connection = server.connect();
-                connection.send(bytes_of(request, server)).unwrap();
-                connection
-            };
-            let (mut silent, mut idle) = (open(""), open(KEPT_ALIVE[0].0));
-            let stalled = [
-                open("GET /a HTTP/1.1\r\nHo"),
-                open("{post}Content-Length: 9\r\n\r\n{"),
-            ];
-            let _never_reads = open(&"GET /long HTTP/1.1\r\nHost: h\r\n\r\n".repeat(2_000));
-            for trickle in ["X: y\r\n", "\r\n"] {
-                let start = if trickle == "\r\n" {
-                    ""
-                } else {
-                    "GET /a HTTP/1.1\r\n"
-                };
-                let (trickler, began) = (open(start), Instant::now());
-                wait_until("the trickle to be cut off", || {
-                    trickler.0.get_ref().write_all(trickle.as_bytes()).is_err()
-                });
-                assert!(began.elapsed() >= Duration::from_millis(400));
+fn a_client_that_closes_its_side_still_gets_every_answer() {
+    on_both_drivers("", |server| {
+        let url = format!("{:x<16000}", page(""));
+        server.create(json!({"url": url, "code": "long"}));
+        for count in [1, 3, 500] {
+            let mut connection = server.connect();
+            connection.request("GET", "/a", &[], b"").unwrap();
+            connection
+                .send("GET /long HTTP/1.1\r\nHost: h\r\n\r\n".repeat(count))
+                .unwrap();
+            connection
+                .0
+                .get_ref()
+                .shutdown(std::net::Shutdown::Write)
+                .unwrap();
+            for _ in 0..count {
+                assert_eq!(connection.read().unwrap().header("location"), Some(&*url));
             }
+            assert!(connection.is_closed());
+        }
+    });
+}
 
-            assert_eq!(idle.read().unwrap().status, 302);
-            assert!(idle.is_closed() && silent.is_closed());
-            for mut connection in stalled {
-                connection.read().unwrap().assert_problem(408, "in time");
-            }
-            wait_until("every connection to go", || {
-                server.metric("connections") == 0.0
+#[test]
+fn a_client_that_never_pauses_does_not_keep_a_worker_to_itself() {
+    for driver in ["auto", "epoll"] {
+        let options = Options::new().args(["--workers=1", "--io-driver", driver]);
+        let node = Node::start_with(BINARY, &options);
+        let open = || Connection::open(node.address()).unwrap();
+        let (mut talker, is_over) = (open(), AtomicBool::new(false));
+        assert_eq!(talker.request("HEAD", "/a", &[], b"").unwrap().status, 404);
+        let mut answers = talker.0.get_ref().try_clone().unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(move || std::io::copy(&mut answers, &mut std::io::sink()));
+            scope.spawn(|| {
+                let requests = "HEAD /a HTTP/1.1\r\nHost: h\r\n\r\n".repeat(10_000);
+                while !is_over.load(Relaxed) && talker.send(&requests).is_ok() {}
             });
-        },
-    );
+            let others = (0..3).map(|_| open().request("GET", "/healthz", &[], b"").is_ok());
+            let are_served = others.collect::<Vec<_>>();
+            is_over.store(true, Relaxed);
+            node.kill();
+            assert_eq!(are_served, [true; 3]);
+        });
+    }
+}
+
+#[test]
+fn every_wait_has_an_end() {
+    on_both_drivers("", |server| {
+        server.create(json!({"url": format!("{:x<16000}", page("")), "code": "long"}));
+        let settings =
+            server.settings() + "head_timeout = '2s'\nbody_timeout = '2s'\nidle_timeout = '2s'";
+        server.restart(Some(&settings));
+        let open = |request: &str| {
+            let mut connection = server.connect();
+            connection.send(bytes_of(request, server)).unwrap();
+            connection
+        };
+        let (mut silent, mut idle) = (open(""), open(KEPT_ALIVE[0].0));
+        let stalled = [
+            open("GET /a HTTP/1.1\r\nHo"),
+            open("{post}Content-Length: 9\r\n\r\n{"),
+        ];
+        let _never_reads = open(&"GET /long HTTP/1.1\r\nHost: h\r\n\r\n".repeat(2_000));
+        at_once(2, |number| {
+            let (start, trickle) = [("GET /a HTTP/1.1\r\nX: ", "y"), ("", "\r\n")][number];
+            let (began, trickler) = (Instant::now(), open(start));
+            wait_until("the trickle to be cut off", || {
+                trickler.0.get_ref().write_all(trickle.as_bytes()).is_err()
+            });
+            assert!(began.elapsed() >= Duration::from_secs(2));
+        });
+
+        assert_eq!(idle.read().unwrap().status, 302);
+        assert!(idle.is_closed() && silent.is_closed());
+        for mut connection in stalled {
+            connection.read().unwrap().assert_problem(408, "in time");
+        }
+        wait_until("every connection to go", || {
+            server.metric("connections") == 0.0
+        });
+    });
 }

@@ -89,10 +89,12 @@ impl Server {
 
     /// Another node on the same Postgres.
     pub fn sibling(&self) -> Self {
-        Self::with_flags(
-            self.store_flags.clone(),
-            &std::fs::read_to_string(&self.settings_file).unwrap(),
-        )
+        Self::with_flags(self.store_flags.clone(), &self.settings())
+    }
+
+    /// The text of its settings file.
+    pub fn settings(&self) -> String {
+        std::fs::read_to_string(&self.settings_file).unwrap()
     }
 
     pub fn with_flags(store_flags: Vec<String>, settings: &str) -> Self {

@@ -23,10 +23,9 @@ CREATE TABLE links (
     title TEXT COLLATE "C",
     words TEXT COLLATE "C"
 ) PARTITION BY {partitions};
-CREATE INDEX links_by_age ON links (created_at, id);
-CREATE INDEX links_by_owner ON links (owner, created_at, id) WHERE owner <> 0;
-CREATE INDEX links_with_state ON links (created_at, id) WHERE details IS NOT NULL
-    AND (details LIKE '%"disabled":%' OR details LIKE '%_at":%' OR details LIKE '%"max_clicks":%');
+CREATE INDEX links_by_age ON links (created_at, id) WHERE is_deleted <> 1;
+CREATE INDEX links_by_owner ON links (owner, created_at, id) WHERE owner <> 0 AND is_deleted <> 1;
+CREATE INDEX links_by_domain ON links ((id >> 48), created_at, id) WHERE id >> 48 <> 0 AND is_deleted <> 1;
 
 CREATE TABLE aliases (
     domain BIGINT NOT NULL,
@@ -39,7 +38,19 @@ CREATE TABLE tags (
     tag TEXT COLLATE "C" NOT NULL,
     created_at BIGINT NOT NULL,
     link BIGINT NOT NULL,
-    PRIMARY KEY (tag, created_at, link)
+    generation BIGINT NOT NULL,
+    PRIMARY KEY (tag, created_at, link) INCLUDE (generation)
+);
+
+CREATE TABLE states (
+    created_at BIGINT NOT NULL,
+    link BIGINT NOT NULL,
+    generation BIGINT NOT NULL,
+    is_disabled BIGINT NOT NULL,
+    starts_at BIGINT,
+    expires_at BIGINT,
+    max_clicks BIGINT,
+    PRIMARY KEY (created_at, link)
 );
 
 CREATE TABLE receipts (

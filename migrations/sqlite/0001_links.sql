@@ -24,12 +24,11 @@ CREATE TABLE links (
     title TEXT, -- in lower case, for searches
     words TEXT -- likewise the tags, and the code if it is not ASCII
 ) STRICT;
-CREATE INDEX links_by_age ON links (created_at);
--- The admin's links are left out, so that an installation without other owners pays nothing.
-CREATE INDEX links_by_owner ON links (owner, created_at) WHERE owner <> 0;
--- Links that may be other than active. store/list.rs repeats the condition.
-CREATE INDEX links_with_state ON links (created_at) WHERE details IS NOT NULL
-    AND (details LIKE '%"disabled":%' OR details LIKE '%_at":%' OR details LIKE '%"max_clicks":%');
+-- store/list.rs repeats these conditions. The admin's links and the default domain's are left out of
+-- the last two, so that an installation without other owners and domains pays nothing.
+CREATE INDEX links_by_age ON links (created_at) WHERE is_deleted <> 1;
+CREATE INDEX links_by_owner ON links (owner, created_at) WHERE owner <> 0 AND is_deleted <> 1;
+CREATE INDEX links_by_domain ON links (id >> 48, created_at) WHERE id >> 48 <> 0 AND is_deleted <> 1;
 
 -- Codes that do not decode to an id.
 CREATE TABLE aliases (
@@ -43,7 +42,20 @@ CREATE TABLE tags (
     tag TEXT NOT NULL,
     created_at INTEGER NOT NULL, -- the link's, so that a tag lists in order
     link INTEGER NOT NULL,
+    generation INTEGER NOT NULL, -- so that a tag's statistics need not read its links
     PRIMARY KEY (tag, created_at, link)
+) STRICT, WITHOUT ROWID;
+
+-- What decides the state of each link that may be other than active.
+CREATE TABLE states (
+    created_at INTEGER NOT NULL,
+    link INTEGER NOT NULL,
+    generation INTEGER NOT NULL,
+    is_disabled INTEGER NOT NULL,
+    starts_at INTEGER,
+    expires_at INTEGER,
+    max_clicks INTEGER,
+    PRIMARY KEY (created_at, link)
 ) STRICT, WITHOUT ROWID;
 
 -- One for each Idempotency-Key of the last 24 hours.

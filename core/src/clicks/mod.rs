@@ -32,7 +32,7 @@ pub use batch::{Batch, BatchId};
 pub use buffer::{Buffer, Visit};
 pub use classify::{Classifier, Country};
 pub use click::{Click, Clicks, Counts, Malformed, Names, Quarter, Subject};
-pub use report::{Point, Report};
+pub use report::{Breakdown, Breakdowns, Point, Report};
 pub use rollup::{Grain, Rollup, keep_busiest};
 pub use seen::Seen;
 pub use series::Series;

@@ -18,9 +18,60 @@ pub struct Report {
     pub links_made: u64,
     /// Every interval of the window, with or without clicks.
     pub series: Vec<Point>,
-    /// Browsers, systems, devices, referrers, languages, countries and variants. Each adds up to the clicks,
-    /// and starts with the largest.
-    pub breakdowns: [Vec<(CompactString, u64)>; BREAKDOWNS],
+    pub breakdowns: Breakdowns,
+}
+
+/// Names and their clicks, largest first. They add up to the report's clicks.
+pub type Breakdown = Vec<(CompactString, u64)>;
+
+#[derive(Debug, PartialEq)]
+pub struct Breakdowns {
+    pub browsers: Breakdown,
+    pub systems: Breakdown,
+    pub devices: Breakdown,
+    pub referrers: Breakdown,
+    pub languages: Breakdown,
+    pub countries: Breakdown,
+    pub variants: Breakdown,
+}
+
+impl Breakdowns {
+    fn of(rollup: Rollup) -> Self {
+        let [
+            browsers,
+            systems,
+            devices,
+            referrers,
+            languages,
+            countries,
+            variants,
+        ] = rollup.breakdowns.map(|names| {
+            let mut names = Breakdown::from_iter(names);
+            names.sort_unstable_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
+            names
+        });
+        Self {
+            browsers,
+            systems,
+            devices,
+            referrers,
+            languages,
+            countries,
+            variants,
+        }
+    }
+
+    pub fn all(&self) -> [&Breakdown; BREAKDOWNS] {
+        [
+            &self.browsers,
+            &self.systems,
+            &self.devices,
+            &self.referrers,
+            &self.languages,
+            &self.countries,
+            &self.variants,
+        ]
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -66,11 +117,7 @@ impl Report {
             visitors: rollup.visitors.count().min(counts.clicks),
             links_made: series.iter().map(|point| point.links_made).sum(),
             series,
-            breakdowns: rollup.breakdowns.map(|names| {
-                let mut names: Vec<_> = names.into_iter().collect();
-                names.sort_unstable_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
-                names
-            }),
+            breakdowns: Breakdowns::of(rollup),
         })
     }
 }

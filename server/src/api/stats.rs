@@ -1,7 +1,7 @@
 //! Click statistics, as JSON and CSV.
 
 use hopwire_core::Link;
-use hopwire_core::clicks::{Report, Window};
+use hopwire_core::clicks::{Breakdown, Report, Window};
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use crate::http::Reply;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::Caller;
+use crate::transfer::as_text;
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -183,20 +184,14 @@ impl<'a> Statistics<'a> {
     fn new(node: &'a Node, scope: Scope<'_>, report: &'a Report, top: &'a [(Link, u64)]) -> Self {
         let is_link = matches!(scope, Scope::Link(_));
         let made = |links| matches!(scope, Scope::Instance).then_some(links);
-        let [
-            browsers,
-            systems,
-            devices,
-            referrers,
-            languages,
-            countries,
-            variants,
-        ] = (report.breakdowns.each_ref()).map(|names| {
+        let shares = |names: &'a Breakdown| {
             Vec::from_iter(names.iter().map(|(name, clicks)| Share {
                 name,
                 clicks: *clicks,
             }))
-        });
+        };
+        let breakdowns = &report.breakdowns;
+        let variants = shares(&breakdowns.variants);
         let is_split = is_link
             && variants
                 .iter()
@@ -218,12 +213,12 @@ impl<'a> Statistics<'a> {
             visitors: report.visitors,
             links_made: made(report.links_made),
             series: series.collect(),
-            referrers,
-            browsers,
-            systems,
-            devices,
-            languages,
-            countries,
+            referrers: shares(&breakdowns.referrers),
+            browsers: shares(&breakdowns.browsers),
+            systems: shares(&breakdowns.systems),
+            devices: shares(&breakdowns.devices),
+            languages: shares(&breakdowns.languages),
+            countries: shares(&breakdowns.countries),
             variants: is_split.then_some(variants),
             top_links: (!is_link).then(|| top.collect()),
         }
@@ -232,7 +227,7 @@ impl<'a> Statistics<'a> {
     fn to_csv(&self) -> Vec<u8> {
         let row = |kind, name: &str, clicks| CsvRow {
             kind,
-            name: spreadsheet_text(name),
+            name: as_text(name).into(),
             clicks,
             ..CsvRow::default()
         };
@@ -273,14 +268,4 @@ impl<'a> Statistics<'a> {
             .expect("it is a vector");
         csv.into_inner().expect("it is a vector")
     }
-}
-
-/// A visitor chooses the name of their browser, and a spreadsheet must not run it as a formula.
-fn spreadsheet_text(text: &str) -> String {
-    let quote = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-        "'"
-    } else {
-        ""
-    };
-    format!("{quote}{text}")
 }

@@ -15,8 +15,14 @@ use crate::store::StoreError;
 const TOP_CANDIDATES: usize = 50;
 /// Clicks read from runs are folded this many at a time.
 const CLICKS_AT_ONCE: usize = 32_768;
-/// Bounds what one query reads, and how likely it is that a merge disturbs it.
-const NEIGHBOURHOODS_AT_ONCE: usize = 16;
+/// Links are read together, since each query reads the runs near the root again.
+const NEIGHBOURHOODS_AT_ONCE: usize = 16_384;
+/// A group whose runs take more than this is read in halves.
+const MOST_RUN_BYTES: u64 = 16 << 20;
+/// Up to this many links, their paths are read without first asking which nodes have runs.
+const FEW_LINKS: usize = 8;
+/// A busy link has some tens of rollups in a report, of up to 30 KiB each.
+const BUSY_LINKS_AT_ONCE: usize = 32;
 /// Totals read only indexes, and each query reads those near the root again. Imported links lie
 /// far apart, so a page of an export has thousands.
 const NEIGHBOURHOODS_FOR_TOTALS: usize = 1_024;
@@ -46,9 +52,9 @@ pub fn links(tables: &Tables, subjects: Vec<Subject>, range: Range<Quarter>) -> 
 pub fn instance(tables: &Tables, range: Range<Quarter>) -> Result<Figures> {
     let reading = undisturbed(tables, &[Node::ROOT], ATTEMPTS, || {
         let mut reading = Reading::new(tables, range.clone(), Depth::Breakdowns);
-        reading.rolled_up(Subject::INSTANCE)?;
+        reading.rolled_up(&[Subject::INSTANCE])?;
         reading.runs(&[Node::ROOT], |_| true)?;
-        reading.figures.links_made = reading.series(Subject::LINKS_MADE)?;
+        reading.figures.links_made = reading.series(&[Subject::LINKS_MADE])?.remove(0);
         Ok((reading.figures, reading.counts))
     })?;
     let (mut figures, mut counts) = reading.ok_or_else(|| StoreError::new(RESTLESS))?;
@@ -117,14 +123,14 @@ fn read_links(
         branches.dedup();
         let attempts = if group.len() > 1 { 1 } else { ATTEMPTS };
         let read = || Reading::new(tables, range.clone(), depth).links(group);
-        match undisturbed(tables, &branches, attempts, read)? {
+        match undisturbed(tables, &branches, attempts, read)?.flatten() {
             Some(mut reading) => {
                 all.series.merge(&reading.figures.series);
                 all.rollup.absorb(&reading.figures.rollup.encode())?;
                 all.top.extend(reading.counts);
                 all.top = ranked(all.top, TOP_CANDIDATES);
             }
-            // Half as many are read sooner, and so are less often disturbed.
+            // Half as many have fewer runs, and are less often disturbed.
             None if group.len() > 1 => groups.extend(group.chunks(group.len().div_ceil(2))),
             None => return Err(StoreError::new(RESTLESS)),
         }
@@ -168,57 +174,79 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn links(mut self, subjects: &[Subject]) -> Result<Self> {
-        let wanted: AHashSet<_> = subjects.iter().copied().collect();
-        // Only a link with a total can have rollups.
-        for (subject, _) in self.tables.totals(subjects, &[], |_| {})? {
-            if wanted.contains(&subject) {
-                self.rolled_up(subject)?;
+    /// None if their runs are too large for one query.
+    fn links(mut self, subjects: &[Subject]) -> Result<Option<Self>> {
+        let mut nodes = nodes(subjects);
+        // The root may split into any branch meanwhile, which the revisions of branches do not show.
+        let is_deep = |node: &Node| *node != node.branch();
+        if subjects.len() > FEW_LINKS
+            && let Some(&first) = nodes.iter().find(|node| is_deep(node))
+        {
+            let mut filled = self.tables.sizes_within(first, nodes[nodes.len() - 1])?;
+            filled.retain(|(node, _)| nodes.binary_search(node).is_ok());
+            if filled.iter().map(|(_, size)| size.bytes).sum::<u64>() > MOST_RUN_BYTES {
+                return Ok(None);
             }
+            let is_filled = |node: &Node| filled.binary_search_by_key(node, |of| of.0).is_ok();
+            nodes.retain(|node| !is_deep(node) || is_filled(node));
         }
-        self.runs(&nodes(subjects), |subject| wanted.contains(&subject))?;
-        Ok(self)
+        let wanted: AHashSet<_> = subjects.iter().copied().collect();
+        let busy = self.tables.with_totals(subjects)?.into_iter();
+        let busy = Vec::from_iter(
+            busy.map(|(link, _)| link)
+                .filter(|link| wanted.contains(link)),
+        );
+        for some in busy.chunks(BUSY_LINKS_AT_ONCE) {
+            self.rolled_up(some)?;
+        }
+        self.runs(&nodes, |subject| wanted.contains(&subject))?;
+        Ok(Some(self))
     }
 
-    /// Reaches as far as the coarsest rollups that the range touches.
-    fn series(&self, subject: Subject) -> Result<Series> {
+    /// Each reaches as far as the coarsest rollups that the range touches.
+    fn series(&self, subjects: &[Subject]) -> Result<Vec<Series>> {
         let reach =
             Grain::SixteenDays.floor(self.range.start)..Grain::SixteenDays.ceiling(self.range.end);
-        let mut series = Series::default();
-        self.tables
-            .rollups(subject, Kind::Series, reach, |day, stored| {
-                series.absorb(day, stored)
-            })?;
-        Ok(series)
+        let parts = Vec::from_iter(subjects.iter().map(|&of| (of, Kind::Series, reach.clone())));
+        let mut all = Vec::from_iter(subjects.iter().map(|_| Series::default()));
+        (self.tables).rollups_of(&parts, |place, day, stored| all[place].absorb(day, stored))?;
+        Ok(all)
     }
 
-    fn rolled_up(&mut self, subject: Subject) -> Result<()> {
-        let series = self.series(subject)?;
-        self.counts
-            .insert(subject, series.sum(self.range.clone()).clicks);
-        if self.depth == Depth::Counts {
-            return Ok(());
+    fn rolled_up(&mut self, subjects: &[Subject]) -> Result<()> {
+        let (mut parts, mut missing) = (Vec::new(), Vec::new());
+        for (&subject, series) in subjects.iter().zip(self.series(subjects)?) {
+            self.counts
+                .insert(subject, series.sum(self.range.clone()).clicks);
+            if self.depth == Depth::Counts {
+                continue;
+            }
+            self.figures.series.merge(&series);
+            for (grain, part) in Grain::cover(series.widen(self.range.clone())) {
+                if let clicks @ 1.. = series.sum(part.clone()).clicks {
+                    parts.push((subject, Kind::Rollup(grain), part));
+                    missing.push(clicks);
+                }
+            }
         }
-        self.figures.series.merge(&series);
-
         let rollup = &mut self.figures.rollup;
-        for (grain, part) in Grain::cover(series.widen(self.range.clone())) {
-            let expected = rollup.clicks() + series.sum(part.clone()).clicks;
-            if rollup.clicks() < expected {
-                let add = |_, stored: &[u8]| rollup.absorb(stored);
-                self.tables
-                    .rollups(subject, Kind::Rollup(grain), part.clone(), add)?;
-            }
-            // The range cuts a day whose quarters have aged away. The series still has the count.
-            if rollup.clicks() < expected {
-                rollup.add_unknown(expected - rollup.clicks());
-                let days = Grain::Day.floor(part.start)..part.end;
-                let add = |_, stored: &[u8]| rollup.absorb_visitors(stored);
-                self.tables
-                    .rollups(subject, Kind::Rollup(Grain::Day), days, add)?;
+        self.tables.rollups_of(&parts, |place, _, stored| {
+            let before = rollup.clicks();
+            rollup.absorb(stored)?;
+            missing[place] = missing[place].saturating_sub(rollup.clicks() - before);
+            Ok(())
+        })?;
+
+        // The range cuts a day whose quarters have aged away. The series still has the count.
+        let mut days = Vec::new();
+        for ((subject, _, part), clicks) in parts.into_iter().zip(missing) {
+            if clicks > 0 {
+                rollup.add_unknown(clicks);
+                let day = Grain::Day.floor(part.start)..part.end;
+                days.push((subject, Kind::Rollup(Grain::Day), day));
             }
         }
-        Ok(())
+        (self.tables).rollups_of(&days, |_, _, stored| rollup.absorb_visitors(stored))
     }
 
     fn runs(&mut self, nodes: &[Node], wanted: impl Fn(Subject) -> bool + Sync) -> Result<()> {

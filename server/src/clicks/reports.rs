@@ -10,12 +10,11 @@ use super::read;
 use super::retention::Retention;
 use super::tables::Tables;
 use crate::problem::Problem;
-use crate::store::{Cursor, Listing, Store, StoreError};
+use crate::store::{Store, StoreError};
 
 /// These must leave connections for redirects and writes. Totals are quick, and have turns of
 /// their own so that a list of links does not wait behind reports.
 const READS_AT_ONCE: usize = 2;
-const TAG_PAGE_LINKS: usize = 5_000;
 const TOP_LINKS: usize = 20;
 
 #[derive(Clone, Copy)]
@@ -54,7 +53,7 @@ impl Reports {
         let _turn = self.report_turns.acquire().await;
         let subjects = match scope {
             Scope::Link(link) => Some(vec![link.subject()]),
-            Scope::Tag(tag) => Some(tagged(store, tag).await?),
+            Scope::Tag(tag) => Some(store.tagged(tag).await?),
             Scope::Instance => None,
         };
         let mut range = window.range();
@@ -132,23 +131,6 @@ impl Reports {
             .runtime
             .spawn_blocking(move || read(&tables))
             .await??)
-    }
-}
-
-async fn tagged(store: &Store, tag: &str) -> Result<Vec<Subject>, StoreError> {
-    let mut listing = Listing {
-        limit: TAG_PAGE_LINKS,
-        tag: Some(tag),
-        ..Listing::default()
-    };
-    let mut subjects = Vec::new();
-    loop {
-        let links = store.list_links(&listing).await?;
-        subjects.extend(links.iter().map(Link::subject));
-        if links.len() < TAG_PAGE_LINKS {
-            return Ok(subjects);
-        }
-        listing.after = links.last().map(Cursor::of);
     }
 }
 

@@ -161,15 +161,14 @@ impl Tables {
     pub(super) fn sizes(&self, nodes: &[Node]) -> Result<Vec<(Node, Size)>> {
         let sql = "SELECT node, count(*), CAST(sum(bytes) AS bigint) FROM click_runs
                    WHERE node = $1 GROUP BY node";
-        self.rows(per_node(sql, nodes), |row| {
-            Ok((
-                node(row)?,
-                Size {
-                    runs: row.int(1)?,
-                    bytes: row.int(2)?,
-                },
-            ))
-        })
+        self.rows(per_node(sql, nodes), size)
+    }
+
+    /// The same for a range of nodes, in order.
+    pub(super) fn sizes_within(&self, first: Node, last: Node) -> Result<Vec<(Node, Size)>> {
+        let sql = "SELECT node, count(*), CAST(sum(bytes) AS bigint) FROM click_runs
+                   WHERE node BETWEEN $1 AND $2 GROUP BY node ORDER BY node";
+        self.rows(Sql::new(sql, values![first.0, last.0]), size)
     }
 
     pub(super) fn nodes_with_clicks_before(&self, end: Quarter) -> Result<Vec<Node>> {
@@ -219,6 +218,18 @@ impl Tables {
         Ok(totals)
     }
 
+    /// At least those of `subjects` that have a total, and so may have rollups.
+    pub(super) fn with_totals(&self, subjects: &[Subject]) -> Result<Vec<(Subject, u64)>> {
+        // Few links have one, so reading all between the ends usually beats a probe for each.
+        let sql = "SELECT link, generation, clicks FROM click_totals WHERE link BETWEEN $1 AND $2 LIMIT $3";
+        let (links, most) = (subjects.iter().map(|of| of.link), 2 * subjects.len());
+        let between = values![links.clone().min(), links.max(), most];
+        match self.rows(Sql::new(sql, between), total)? {
+            all if all.len() < most => Ok(all),
+            _ => self.totals(subjects, &[], |_| {}),
+        }
+    }
+
     pub(super) fn largest_totals(&self, most: usize) -> Result<Vec<(Subject, u64)>> {
         let sql = "SELECT link, generation, clicks FROM click_totals WHERE link >= 0
                    ORDER BY clicks DESC LIMIT $1";
@@ -245,17 +256,33 @@ impl Tables {
         range: Range<Quarter>,
         mut each: impl FnMut(Quarter, &[u8]) -> Result<(), Malformed> + Send,
     ) -> Result<()> {
-        let sql = "SELECT start, body FROM click_rollups
+        self.rollups_of(&[(subject, kind, range)], |_, start, body| {
+            each(start, body)
+        })
+    }
+
+    /// The same for many parts in one query. Each row comes with the place of its part.
+    pub(super) fn rollups_of(
+        &self,
+        parts: &[(Subject, Kind, Range<Quarter>)],
+        mut each: impl FnMut(usize, Quarter, &[u8]) -> Result<(), Malformed> + Send,
+    ) -> Result<()> {
+        let sql = "SELECT CAST($6 AS bigint), start, body FROM click_rollups
                    WHERE link = $1 AND generation = $2 AND kind = $3 AND start >= $4 AND start < $5";
-        let values = values![
-            subject.link,
-            u32::from(subject.generation),
-            kind,
-            range.start.0,
-            range.end.0
-        ];
-        self.read(Sql::new(sql, values), |row| {
-            Ok(each(Quarter(row.int(0)? as u32), row.blob(1)?)?)
+        let parts = parts.iter().enumerate().map(|(place, (of, kind, range))| {
+            let generation = u32::from(of.generation);
+            values![
+                of.link,
+                generation,
+                *kind,
+                range.start.0,
+                range.end.0,
+                place
+            ]
+        });
+        self.read(Sql::each(sql, parts), |row| {
+            let (place, start) = (row.int(0)? as usize, Quarter(row.int(1)? as u32));
+            Ok(each(place, start, row.blob(2)?)?)
         })
     }
 
@@ -310,6 +337,11 @@ fn per_node<'a>(sql: &'a str, nodes: &[Node]) -> Sql<'a> {
 
 fn node(row: &dyn Row) -> Result<Node> {
     Ok(Node(row.int(0)? as u32))
+}
+
+fn size(row: &dyn Row) -> Result<(Node, Size)> {
+    let (runs, bytes) = (row.int(1)?, row.int(2)?);
+    Ok((node(row)?, Size { runs, bytes }))
 }
 
 fn total(row: &dyn Row) -> Result<(Subject, u64)> {

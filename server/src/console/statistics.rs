@@ -95,18 +95,10 @@ impl<'a> Statistics<'a> {
         }
 
         let total = report.counts.clicks;
-        let [
-            browsers,
-            systems,
-            devices,
-            referrers,
-            languages,
-            countries,
-            variants,
-        ] = &report.breakdowns;
+        let by = &report.breakdowns;
         let mut breakdowns = vec![match scope {
             Scope::Link(link) => split_results(link, |number| {
-                variants
+                by.variants
                     .iter()
                     .find(|(name, _)| name.parse() == Ok(number))
                     .map_or(0, |(_, clicks)| *clicks)
@@ -120,12 +112,12 @@ impl<'a> Statistics<'a> {
             ),
         }];
         for (title, kind, names) in [
-            ("Referrers", "referrer", referrers),
-            ("Countries", "region", countries),
-            ("Devices", "device", devices),
-            ("Browsers", "browser", browsers),
-            ("Systems", "system", systems),
-            ("Languages", "language", languages),
+            ("Referrers", "referrer", &by.referrers),
+            ("Countries", "region", &by.countries),
+            ("Devices", "device", &by.devices),
+            ("Browsers", "browser", &by.browsers),
+            ("Systems", "system", &by.systems),
+            ("Languages", "language", &by.languages),
         ] {
             let shares = names.iter().take(MOST_NAMES).map(|(name, clicks)| {
                 let name = match (kind, name.as_str()) {

@@ -81,6 +81,9 @@ impl Store {
             .iter()
             .copied()
             .filter(|link| !latest.contains_key(&link.id));
+        let listed = unedited.chain(latest.values().copied());
+        let listed = listed.filter(|link| !link.is_deleted);
+        let unlisted = batch.replaced.iter().map(Arc::as_ref);
         let steps = [
             Sql::each(INSERT_LINK, created.iter().map(|link| columns_of(link))),
             Sql::each(
@@ -92,11 +95,20 @@ impl Store {
             Sql::each(UPDATE_LINK, edited.iter().map(|link| columns_of(link))),
             Sql::each(
                 "DELETE FROM tags WHERE tag = $1 AND created_at = $2 AND link = $3",
-                batch.replaced.iter().flat_map(|link| tags_of(link)),
+                (unlisted.clone().flat_map(tags_of)).map(|[tag, at, link, _]| [tag, at, link]),
             ),
             Sql::each(
-                "INSERT INTO tags (tag, created_at, link) VALUES ($1, $2, $3)",
-                unedited.chain(latest.values().copied()).flat_map(tags_of),
+                "INSERT INTO tags (tag, created_at, link, generation) VALUES ($1, $2, $3, $4)",
+                listed.clone().flat_map(tags_of),
+            ),
+            Sql::each(
+                "DELETE FROM states WHERE created_at = $1 AND link = $2",
+                (unlisted.filter_map(state_of)).map(|[at, link, ..]| [at, link]),
+            ),
+            Sql::each(
+                "INSERT INTO states (created_at, link, generation, is_disabled, starts_at, expires_at, max_clicks)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7)",
+                listed.filter_map(state_of),
             ),
             Sql::each(
                 "INSERT INTO receipts (owner, key, item, request, link, created_at)
@@ -224,7 +236,25 @@ fn columns_of(link: &Link) -> [Value<'_>; 13] {
     ]
 }
 
-fn tags_of(link: &Link) -> impl Iterator<Item = [Value<'_>; 3]> {
-    let tags = link.details.tags.iter().filter(|_| !link.is_deleted);
-    tags.map(|tag| values![tag.as_str(), link.created_at, link.id])
+fn tags_of(link: &Link) -> impl Iterator<Item = [Value<'_>; 4]> {
+    let generation = u32::from(link.details.generation);
+    let tags = link.details.tags.iter();
+    tags.map(move |tag| values![tag.as_str(), link.created_at, link.id, generation])
+}
+
+/// None for a link that is always active.
+fn state_of(link: &Link) -> Option<[Value<'_>; 7]> {
+    let details = &link.details;
+    let is_timed = details.starts_at.or(details.expires_at).is_some();
+    (details.disabled || is_timed || details.max_clicks.is_some()).then(|| {
+        values![
+            link.created_at,
+            link.id,
+            u32::from(details.generation),
+            details.disabled,
+            details.starts_at,
+            details.expires_at,
+            details.max_clicks,
+        ]
+    })
 }

@@ -102,7 +102,7 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<(Fingerprint, LinkId)>, StoreError> {
         let sql = "SELECT fingerprint, id FROM (
-                       SELECT fingerprint, id FROM links WHERE created_at >= $1
+                       SELECT fingerprint, id FROM links WHERE created_at >= $1 AND is_deleted <> 1
                        ORDER BY created_at DESC LIMIT $2
                    ) AS newest WHERE fingerprint IS NOT NULL";
         let convert = |row: &dyn Row| Ok((Fingerprint(row.int(0)?), LinkId(row.int(1)?)));

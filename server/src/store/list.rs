@@ -1,7 +1,8 @@
-//! Pages of links, newest first.
+//! Pages of links, newest first. A list walks one index, and sifts what it meets by its other filters.
 
-use std::fmt::Write;
+use std::time::{Duration, Instant};
 
+use hopwire_core::clicks::Subject;
 use hopwire_core::{Domain, Link, LinkId, Owner};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -9,13 +10,13 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::links::{LINK, link_of};
-use super::{Sql, Store, StoreError, Value};
+use super::{Dialect, Row, Sql, Store, StoreError, Value, values};
 
-/// The condition of the index `links_with_state`, which serves only a query that spells it the same.
-const MAY_HAVE_STATE: &str = r#"details IS NOT NULL
-    AND (details LIKE '%"disabled":%' OR details LIKE '%_at":%' OR details LIKE '%"max_clicks":%')"#;
-/// A search that does not fill its page from so many of the newest links is taken for a rare one.
-const NEWEST_LINKS: usize = 10_000;
+/// Sifting may read every link. It goes a stretch at a time, so that no query meets the database's
+/// deadline or keeps others waiting. Stretches double until one takes this long.
+const STRETCH_TIME: Duration = Duration::from_millis(100);
+const FIRST_STRETCH_LINKS: usize = 2_000;
+const TAGGED_AT_ONCE: usize = 50_000;
 
 #[derive(Default)]
 pub struct Listing<'a> {
@@ -42,33 +43,20 @@ pub enum LinkState {
 }
 
 impl LinkState {
-    /// A condition on a row of `links`. `now` is a parameter that holds the time in UTC, to the second.
-    fn condition(self, now: &str) -> String {
-        // Postgres refuses JSON with a NUL anywhere in it, and a rule may hold one.
-        let field = |name| format!(r"(json(replace(details, '\u0000', '\u0001')) ->> '{name}')");
-        let [disabled, end, start, limit, generation] = [
-            "disabled",
-            "expires_at",
-            "starts_at",
-            "max_clicks",
-            "generation",
-        ]
-        .map(field);
-        let state = format!(
-            "CASE WHEN {disabled} IS NOT NULL THEN 0
-                  WHEN substr({end}, 1, 19) <= {now} THEN 1
-                  WHEN {limit} IS NOT NULL AND CAST({limit} AS BIGINT) <= (
+    /// The state of a row of `states`, as a number. `now` is a parameter.
+    fn of_row(now: &str) -> String {
+        let [disabled, expired, scheduled, active] =
+            [Self::Disabled, Self::Expired, Self::Scheduled, Self::Active].map(|state| state as u8);
+        format!(
+            "CASE WHEN is_disabled = 1 THEN {disabled}
+                  WHEN expires_at <= {now} THEN {expired}
+                  WHEN max_clicks IS NOT NULL AND max_clicks <= (
                       SELECT clicks FROM spent
-                      WHERE spent.link = links.id AND generation = CAST(coalesce({generation}, '0') AS BIGINT)
-                  ) THEN 1
-                  WHEN substr({start}, 1, 19) > {now} THEN 2
-                  ELSE 3 END = {}",
-            self as u8
-        );
-        match self {
-            Self::Active => format!("(NOT ({MAY_HAVE_STATE}) OR {state})"),
-            _ => format!("{MAY_HAVE_STATE} AND {state}"),
-        }
+                      WHERE spent.link = states.link AND spent.generation = states.generation
+                  ) THEN {expired}
+                  WHEN starts_at > {now} THEN {scheduled}
+                  ELSE {active} END"
+        )
     }
 }
 
@@ -80,6 +68,18 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    const START: Self = Self {
+        created_at: i64::MAX,
+        id: LinkId(0),
+    };
+
+    fn of_row(row: &dyn Row) -> Result<Self, StoreError> {
+        Ok(Self {
+            created_at: row.int(0)? as i64,
+            id: LinkId(row.int(1)?),
+        })
+    }
+
     pub fn of(link: &Link) -> Self {
         Self {
             created_at: link.created_at.as_microsecond(),
@@ -106,99 +106,173 @@ impl std::fmt::Display for Cursor {
 
 impl Store {
     pub async fn list_links(&self, listing: &Listing<'_>) -> Result<Vec<Link>, StoreError> {
-        let mut values: Vec<Value<'_>> = Vec::new();
-        let mut bind = |value| {
-            values.push(value);
-            format!("${}", values.len())
-        };
-        let (from, time, id) = match listing.tag {
-            None => ("links WHERE true".into(), "links.created_at", "links.id"),
-            Some(tag) => {
-                let from = format!(
-                    "tags JOIN links ON links.id = tags.link WHERE tag = {}",
-                    bind(tag.into())
-                );
-                (from, "tags.created_at", "tags.link")
+        let walk = Walk::new(listing, self.db.dialect());
+        let (mut links, mut after) = (Vec::new(), listing.after.unwrap_or(Cursor::START));
+        let mut stretch = FIRST_STRETCH_LINKS.max(2 * listing.limit);
+        loop {
+            let _turn = self.listing_turns.acquire().await;
+            let began = Instant::now();
+            let last = match walk.sieves.is_empty() {
+                true => None,
+                false => {
+                    let (sql, values) = walk.place(after, stretch);
+                    let sql = Sql::new(&sql, values);
+                    self.db.rows(sql, Cursor::of_row).await?.pop()
+                }
+            };
+            let (sql, values) = walk.links(after, last, listing.limit - links.len());
+            links.extend(self.db.rows(Sql::new(&sql, values), link_of).await?);
+            match last {
+                Some(last) if links.len() < listing.limit => after = last,
+                _ => return Ok(links),
             }
+            if began.elapsed() < STRETCH_TIME {
+                stretch *= 2;
+            } else if began.elapsed() > 4 * STRETCH_TIME {
+                stretch = stretch.div_ceil(2);
+            }
+        }
+    }
+
+    /// Every link that has the tag.
+    pub async fn tagged(&self, tag: &str) -> Result<Vec<Subject>, StoreError> {
+        let sql = "SELECT created_at, link, generation FROM tags
+                   WHERE tag = $1 AND (created_at, link) < ($2, $3)
+                   ORDER BY created_at DESC, link DESC LIMIT $4";
+        let (mut subjects, mut after) = (Vec::new(), Cursor::START);
+        loop {
+            let full = subjects.len() + TAGGED_AT_ONCE;
+            let page = values![tag, after.created_at, after.id, TAGGED_AT_ONCE];
+            let mut each = |row: &dyn Row| {
+                after = Cursor::of_row(row)?;
+                subjects.push(Subject {
+                    link: after.id,
+                    generation: row.int(2)? as u16,
+                });
+                Ok(())
+            };
+            self.db.read(Sql::new(sql, page), &mut each).await?;
+            if subjects.len() < full {
+                return Ok(subjects);
+            }
+        }
+    }
+}
+
+/// The SQL of a listing. `$1` is what the index is searched for.
+struct Walk<'a> {
+    table: &'static str,
+    /// Picks the index, and the part of it. A partial index serves only a query that spells out
+    /// its condition.
+    part: &'static str,
+    /// Conditions that no index serves.
+    sieves: Vec<String>,
+    values: Vec<Value<'a>>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(listing: &Listing<'a>, dialect: &Dialect) -> Self {
+        let (mut owner, mut domain) = (listing.owner, listing.domain);
+        let is_rare = |state| state != LinkState::Active;
+        // Until it has analysed a table, as just after an import, Postgres expects `is_deleted = 0`
+        // to match next to nothing, and would sort every link for each page.
+        let (table, part, value) = if let Some(tag) = listing.tag {
+            ("tags", "tag = $1", tag.into())
+        } else if listing.state.is_some_and(is_rare) {
+            ("states", "$1 = ''", "".into())
+        } else if let Some(owner) = owner.take_if(|owner| *owner != Owner::ADMIN) {
+            let part = "owner = $1 AND owner <> 0 AND is_deleted <> 1";
+            ("links", part, owner.into())
+        } else if let Some(domain) = domain.take_if(|domain| *domain != Domain::DEFAULT) {
+            let part = "id >> 48 = $1 AND id >> 48 <> 0 AND is_deleted <> 1";
+            ("links", part, domain.into())
+        } else {
+            ("links", "$1 = '' AND is_deleted <> 1", "".into())
         };
-        // Until it has analysed a table, as just after an import, Postgres expects `= 0` to match
-        // next to nothing, and would sort every link for each page.
-        let mut rows = format!("{from} AND is_deleted <> 1");
-        let mut append =
-            |clause: std::fmt::Arguments<'_>| rows.write_fmt(clause).expect("it is a string");
-        if let Some(after) = listing.after {
-            let (at, link) = (bind(after.created_at.into()), bind(after.id.into()));
-            append(format_args!(" AND ({time}, {id}) < ({at}, {link})"));
-        }
-        if let Some(owner) = listing.owner {
-            // Spelled out, so that the planner sees that the partial index serves.
-            let is_indexed = if owner == Owner::ADMIN {
-                ""
-            } else {
-                " AND owner <> 0"
-            };
-            append(format_args!(
-                " AND owner = {}{is_indexed}",
-                bind(owner.into())
-            ));
-        }
-        if let Some(ids) = listing.domain.map(LinkId::all_of) {
-            // The default domain has most links, so the sum keeps the planner to the index by age.
-            let id = if listing.domain == Some(Domain::DEFAULT) {
-                "links.id + 0"
-            } else {
-                "links.id"
-            };
-            append(format_args!(
-                " AND {id} BETWEEN {} AND {}",
-                bind((*ids.start()).into()),
-                bind((*ids.end()).into())
-            ));
-        }
+        let (mut sieves, mut values) = (Vec::new(), vec![value]);
+        // The sums keep the planner to the index that was picked.
+        sieves.extend(owner.map(|owner| format!("owner + 0 = {}", bind(&mut values, owner))));
+        sieves.extend(domain.map(|of| format!("(id >> 48) + 0 = {}", bind(&mut values, of))));
         if let Some(state) = listing.state {
-            let now = bind(Timestamp::now().strftime("%FT%T").to_string().into());
-            append(format_args!(" AND {}", state.condition(&now)));
+            let of_row = LinkState::of_row(&bind(&mut values, Timestamp::now()));
+            let found = match table {
+                "states" => of_row,
+                _ => format!(
+                    "coalesce((SELECT {of_row} FROM states
+                               WHERE states.created_at = links.created_at AND states.link = links.id), {})",
+                    LinkState::Active as u8
+                ),
+            };
+            sieves.push(format!("{found} = {}", state as u8));
         }
         if let Some(title) = listing.title {
-            append(format_args!(
-                r" AND title LIKE {} ESCAPE '\'",
-                bind(containing(&title.to_lowercase()).into())
-            ));
+            let text = bind(&mut values, containing(&title.to_lowercase()));
+            sieves.push(format!(r"title LIKE {text} ESCAPE '\'"));
         }
-        let matches = listing.search.map_or("true".into(), |search| {
+        if let Some(search) = listing.search {
             const IN_URLS: &AsciiSet = &CONTROLS.add(b' ');
-            let like = self.db.dialect().like;
-            let text = bind(containing(&search.to_lowercase()).into());
-            let encoded =
-                bind(containing(&utf8_percent_encode(search, IN_URLS).to_string()).into());
-            format!(
+            let (like, encoded) = (dialect.like, utf8_percent_encode(search, IN_URLS));
+            let text = bind(&mut values, containing(&search.to_lowercase()));
+            let encoded = bind(&mut values, containing(&encoded.to_string()));
+            sieves.push(format!(
                 r"(url {like} {encoded} ESCAPE '\' OR code {like} {text} ESCAPE '\'
                    OR title IS NOT NULL AND title LIKE {text} ESCAPE '\'
                    OR words IS NOT NULL AND words LIKE {text} ESCAPE '\')"
-            )
-        });
-        let limit = bind(listing.limit.into());
-        let page = async |rows: &str, time: &str| {
-            let sql = format!(
-                "SELECT {LINK} FROM {rows} AND {matches} ORDER BY {time} DESC, {id} DESC LIMIT {limit}"
-            );
-            self.db.rows(Sql::new(&sql, values.clone()), link_of).await
-        };
-
-        let _turn = self.listing_turns.acquire().await;
-        if listing.search.is_none() || listing.tag.is_some() || listing.after.is_some() {
-            return page(&rows, time).await;
+            ));
         }
-        let newest = format!(
-            "(SELECT * FROM {rows} ORDER BY {time} DESC, {id} DESC LIMIT {NEWEST_LINKS}) AS links WHERE true"
-        );
-        match page(&newest, time).await? {
-            links if links.len() == listing.limit => Ok(links),
-            // Every link must be read. The sum keeps the planner off the index by age, which
-            // would take twice as long.
-            _ => page(&rows, "links.created_at + 0").await,
+        Self {
+            table,
+            part,
+            sieves,
+            values,
         }
     }
+
+    /// The place that lies `distance` links past `after`, from the index alone.
+    fn place(&self, after: Cursor, distance: usize) -> (String, Vec<Value<'a>>) {
+        let (Self { table, part, .. }, [time, id]) = (self, self.order());
+        let sql = format!(
+            "SELECT {time}, {id} FROM {table} WHERE {part} AND ({time}, {id}) < ($2, $3)
+             ORDER BY {time} DESC, {id} DESC LIMIT 1 OFFSET $4"
+        );
+        let rest = values![after.created_at, after.id, distance];
+        (sql, [&self.values[..1], &rest].concat())
+    }
+
+    /// The first links that pass the sieves, past `after` and as far as `last`.
+    fn links(&self, after: Cursor, last: Option<Cursor>, limit: usize) -> (String, Vec<Value<'a>>) {
+        let (Self { table, part, .. }, [time, id]) = (self, self.order());
+        let (mut conditions, mut values) = (self.sieves.clone(), self.values.clone());
+        for (relation, end) in [("<", after)]
+            .into_iter()
+            .chain(last.map(|end| (">=", end)))
+        {
+            let (at, link) = (bind(&mut values, end.created_at), bind(&mut values, end.id));
+            conditions.push(format!("({time}, {id}) {relation} ({at}, {link})"));
+        }
+        let join = match *table {
+            "links" => String::new(),
+            _ => format!("JOIN links ON links.id = {id}"),
+        };
+        let sql = format!(
+            "SELECT {LINK} FROM {table} {join} WHERE {part} AND {}
+             ORDER BY {time} DESC, {id} DESC LIMIT {}",
+            conditions.join(" AND "),
+            bind(&mut values, limit)
+        );
+        (sql, values)
+    }
+
+    fn order(&self) -> [String; 2] {
+        let id = if self.table == "links" { "id" } else { "link" };
+        ["created_at", id].map(|column| format!("{}.{column}", self.table))
+    }
+}
+
+/// Adds a parameter, and gives its name.
+fn bind<'a>(values: &mut Vec<Value<'a>>, value: impl Into<Value<'a>>) -> String {
+    values.push(value.into());
+    format!("${}", values.len())
 }
 
 /// A `LIKE` pattern in which a user's `%` and `_` are plain text.

@@ -12,6 +12,7 @@ on_both_stores!(
     a_batch_answers_each_link_in_its_place,
     pages_hold_every_link_once_newest_first,
     a_search_takes_its_text_literally,
+    any_two_filters_find_what_both_would,
     links_beyond_the_cache_come_from_the_store,
 );
 
@@ -144,6 +145,56 @@ fn pages_hold_every_link_once_newest_first(store: Store) {
             (cursor, pages) = (page["next_cursor"].take(), pages + 1);
         }
         assert_eq!((&listed, pages), (&codes, 4), "{filter}");
+    }
+}
+
+fn any_two_filters_find_what_both_would(store: Store) {
+    // More than a list sifts in its first stretch, and many at one instant.
+    const COUNT: usize = 2_500;
+    let server = Server::start(store);
+    let rows = Vec::from_iter((0..COUNT).map(|n| {
+        json!({
+            "code": format!("link-{n}"), "url": page(if n % 499 == 0 { "rare" } else { "usual" }),
+            "created_at": Timestamp::UNIX_EPOCH + (n as i64 / 700).hours(),
+            "title": (n % 97 == 0).then_some("Atlas"), "tags": Vec::from_iter((n % 11 != 1).then_some("most")),
+            "owner": (n % 5 == 0).then_some("ada"), "domain": (n % 7 == 0).then_some("b.example"),
+            "enabled": n % 3 != 0, "expires_at": (n % 2 == 0).then_some("2001-01-01T00:00:00Z"),
+        })
+    }));
+    let import = "/api/v1/import?add_domains=true";
+    server.api("POST", import, json!({"links": rows})).json(200);
+    server.delete("link-998");
+    server.edit("link-3", json!({"enabled": true})).json(200);
+    type Filter = (&'static str, fn(usize) -> bool);
+    let filters: [Filter; 10] = [
+        ("q=RARE", |n| n % 499 == 0),
+        ("title=atlas", |n| n % 97 == 0),
+        ("tag=most", |n| n % 11 != 1),
+        ("owner=ada", |n| n % 5 == 0),
+        ("owner=admin", |n| n % 5 != 0),
+        ("domain=b.example", |n| n % 7 == 0),
+        ("domain=s.example", |n| n % 7 != 0),
+        ("state=disabled", |n| n % 3 == 0 && n != 3),
+        ("state=expired", |n| n % 3 != 0 && n % 2 == 0),
+        ("state=active", |n| n % 3 != 0 && n % 2 != 0 || n == 3),
+    ];
+    for (place, (first, fits_first)) in filters.iter().enumerate() {
+        let others = filters[place..].iter();
+        for (second, fits_second) in others.filter(|(other, _)| other[..3] != first[..3]) {
+            let (mut found, mut cursor) = (Vec::new(), Some(String::new()));
+            while let Some(after) = cursor {
+                let list = server.get(&format!(
+                    "{LINKS}?{first}&{second}&limit=900&cursor={after}"
+                ));
+                let codes = list["links"].as_array().unwrap().iter().map(code_of);
+                found.extend(codes.map(|code| code[5..].parse::<usize>().unwrap()));
+                cursor = list["next_cursor"].as_str().map(String::from);
+            }
+            assert!(found.is_sorted_by(|a, b| a / 700 >= b / 700));
+            found.sort_unstable();
+            let fitting = (0..COUNT).filter(|&n| n != 998 && fits_first(n) && fits_second(n));
+            assert_eq!(found, Vec::from_iter(fitting), "{first}&{second}");
+        }
     }
 }
 

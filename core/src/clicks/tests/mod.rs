@@ -52,7 +52,8 @@ fn report(clicks: &Clicks, [from, to, zone, interval]: [&str; 4]) -> Result<Repo
 fn names(visit: Visit<'_>) -> Vec<String> {
     let breakdowns = report(&classify([visit]), [""; 4]).unwrap().breakdowns;
     breakdowns
-        .iter()
+        .all()
+        .into_iter()
         .flatten()
         .map(|(name, _)| name.to_string())
         .collect()
@@ -166,7 +167,7 @@ fn languages_and_countries_are_codes_or_unknown() {
 #[test]
 fn each_variant_has_its_clicks() {
     let clicks = classify([2, 0, 2, 255].map(|variant| Visit { variant, ..VISIT }));
-    let [.., variants] = report(&clicks, [""; 4]).unwrap().breakdowns;
+    let variants = report(&clicks, [""; 4]).unwrap().breakdowns.variants;
     assert_eq!(
         variants,
         [("2".into(), 2), ("255".into(), 1), ("none".into(), 1)]
@@ -238,10 +239,15 @@ fn a_flood_of_names_is_counted_in_a_bounded_rollup() {
             bots: 1
         }
     );
-    for names in &report.breakdowns {
+    for names in report.breakdowns.all() {
         assert_eq!(names.iter().map(|(_, clicks)| clicks).sum::<u64>(), 30_005);
     }
-    let [browsers, _, devices, referrers, ..] = report.breakdowns;
+    let Breakdowns {
+        browsers,
+        devices,
+        referrers,
+        ..
+    } = report.breakdowns;
     assert_eq!(
         browsers[0].0, "unknown",
         "the effort to name agents is limited"
@@ -262,7 +268,11 @@ fn a_buffer_that_is_full_of_texts_still_counts_clicks() {
     }
     Classifier::new(&Secret([7; 16])).classify(&buffer, VISIT.unix_second, |_| None, &mut clicks);
     assert!(clicks.names.texts().len() < 700);
-    let [browsers, _, _, referrers, ..] = report(&clicks, [""; 4]).unwrap().breakdowns;
+    let Breakdowns {
+        browsers,
+        referrers,
+        ..
+    } = report(&clicks, [""; 4]).unwrap().breakdowns;
     assert_eq!(browsers, [("Chrome".into(), Buffer::MOST_CLICKS as u64)]);
     assert_eq!(referrers[0].0, "unknown");
 }

@@ -185,7 +185,8 @@ fn assert_exact(tables: &Tables, batches: &[Batch], subjects: &[Subject], range:
         BTreeMap::from_iter(
             report
                 .breakdowns
-                .iter()
+                .all()
+                .into_iter()
                 .flatten()
                 .map(|(name, clicks)| (&**name, *clicks))
         ),
@@ -299,7 +300,7 @@ fn age_takes_detail_and_then_clicks_but_never_a_total() {
             report.counts,
             Counts::of(&chosen(&batches, &[link(0)], &cut).list)
         );
-        for names in &report.breakdowns {
+        for names in report.breakdowns.all() {
             assert_eq!(
                 names.iter().map(|(_, clicks)| clicks).sum::<u64>(),
                 report.counts.clicks

@@ -78,23 +78,10 @@ macro_rules! with_link_fields {
                 json::parse_object(json)
             }
 
-            #[allow(dead_code, reason = "only a create asks")]
-            fn has_shared(&self) -> bool {
-                let flags = [self.enabled, self.forward_query, self.forward_path];
-                flags.iter().any(Option::is_some)
-                    || self.starts_at.or(self.expires_at).is_some()
-                    || self.title.is_some()
-                    || self.tags.is_some()
-                    || self.max_clicks.is_some()
-                    || self.password.is_some()
-                    || self.redirect_status.is_some()
-                    || self.rules.is_some()
-            }
-
-            /// Takes the shared fields out. The password is still to be hashed.
-            fn take_shared(&mut self) -> (Edit, Option<Option<String>>) {
+            /// Takes the shared fields out. The password stays, since hashing it takes a wait.
+            fn take_shared(&mut self, node: &Node) -> Result<Edit, Problem> {
                 let time = |change: Option<Option<Time>>| change.map(|time| time.map(|time| time.0));
-                let edit = Edit {
+                let mut edit = Edit {
                     title: self.title.take(),
                     tags: self.tags.take().map(Option::unwrap_or_default),
                     starts_at: time(self.starts_at),
@@ -107,7 +94,11 @@ macro_rules! with_link_fields {
                     rules: self.rules.take().map(|rules| rules.map(|rules| rules.0).unwrap_or_default()),
                     ..Edit::default()
                 };
-                (edit, self.password.take())
+                if let Some(rules) = &mut edit.rules {
+                    Rule::check_all(rules, |url| node.registry.check_target(url))
+                        .map_err(|error| Problem::bad_request(error.to_string()))?;
+                }
+                Ok(edit)
             }
         }
     };
@@ -153,19 +144,20 @@ impl NewLink<'_> {
             .map(Code::parse)
             .transpose()
             .map_err(|error| Problem::bad_field("code", error))?;
+        let mut details =
+            (self.take_shared(node)?).applied_to_details(Details::default(), &target)?;
+        let password = self.password.take().flatten();
         let names_more = alias.is_some() || self.domain.is_some() || self.pool.is_some();
-        if by.is_anonymous() && (names_more || self.has_shared() || idempotency.is_some()) {
+        if by.is_anonymous()
+            && (names_more || !details.is_empty() || password.is_some() || idempotency.is_some())
+        {
             return Err(Problem::forbidden(
                 "without a key, a link takes only a `url`",
             ));
         }
-        // Most links have none of these, and moving them all about shows in a batch's rate.
-        let mut details = Details::default();
-        if self.has_shared() {
-            let (shared, password) = self.take_shared();
-            details = Box::pin(check_shared(node, shared, password))
-                .await?
-                .applied_to_details(details, &target)?;
+        if let Some(password) = password {
+            details.password_hash = Some(passwords::hash(&node.tasks, password).await?);
+            details = details.checked(&target)?;
         }
         Ok(Draft {
             by,
@@ -188,26 +180,15 @@ impl LinkChanges {
             .as_deref()
             .map(|url| node.registry.target_in("url", url))
             .transpose()?;
-        let (shared, password) = self.take_shared();
+        let shared = self.take_shared(node)?;
+        let password_hash = match self.password {
+            Some(Some(password)) => Some(Some(passwords::hash(&node.tasks, password).await?)),
+            unchanged_or_cleared => unchanged_or_cleared,
+        };
         Ok(Edit {
             target,
-            ..check_shared(node, shared, password).await?
+            password_hash,
+            ..shared
         })
     }
-}
-
-async fn check_shared(
-    node: &Node,
-    mut edit: Edit,
-    password: Option<Option<String>>,
-) -> Result<Edit, Problem> {
-    if let Some(rules) = &mut edit.rules {
-        Rule::check_all(rules, |url| node.registry.check_target(url))
-            .map_err(|error| Problem::bad_request(error.to_string()))?;
-    }
-    edit.password_hash = match password {
-        Some(Some(password)) => Some(Some(passwords::hash(&node.tasks, password).await?)),
-        unchanged_or_cleared => unchanged_or_cleared,
-    };
-    Ok(edit)
 }

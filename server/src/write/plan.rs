@@ -184,10 +184,10 @@ impl Plan {
                 old.details.generation.wrapping_add(1),
             ),
             (Some(_), Source::Alias) => {
-                return Err(Problem::new(
-                    StatusCode::CONFLICT,
-                    format!("code: `{}` is taken; choose another", key.code),
-                ));
+                return Err(Problem::conflict(format!(
+                    "code: `{}` is taken; choose another",
+                    key.code
+                )));
             }
             (
                 Some(_),

@@ -89,10 +89,8 @@ impl Connection {
             let roots = roots
                 .iter()
                 .map(|root| Certificate::from_der(root).to_owned());
-            #[expect(deprecated, reason = "it lacks only post-quantum key exchange")]
-            let provider = rustls::crypto::ring::default_provider();
             let tls = TlsConfig::builder()
-                .unversioned_rustls_crypto_provider(provider.into())
+                .unversioned_rustls_crypto_provider(crate::tls::provider())
                 .root_certs(RootCerts::Specific(Arc::new(roots.collect())));
             config = config.tls_config(tls.build());
         }
@@ -166,7 +164,10 @@ impl Client {
     ) -> anyhow::Result<T> {
         let server = self.server.origin().ascii_serialization();
         let unreachable = |error: ureq::Error| {
-            let fix = "is it running? HOPWIRE_URL or --server names another";
+            let fix = match error.to_string().contains("certificate") {
+                true => "check the host's name; SSL_CERT_FILE names an authority of your own",
+                false => "is it running? HOPWIRE_URL or --server names another",
+            };
             Failure::new(503, format!("no answer from {server} ({error}); {fix}"))
         };
         let mut tries = 0;

@@ -19,7 +19,7 @@ macro_rules! joined {
     ($($path:literal),+) => { concat!($(include_str!(concat!("../../assets/", $path))),+) };
 }
 
-static FILES: [(&str, &str, &str); 7] = [
+static FILES: [(&str, &str, &str); 8] = [
     (
         "console.css",
         CSS,
@@ -33,6 +33,7 @@ static FILES: [(&str, &str, &str); 7] = [
     ),
     ("console.js", SCRIPT, joined!("console.js")),
     ("charts.js", SCRIPT, joined!("charts.js")),
+    ("export.js", SCRIPT, joined!("export.js")),
     ("import.js", SCRIPT, joined!("import.js")),
     ("uplot.js", SCRIPT, joined!("uplot/uPlot.iife.min.js")),
     ("uplot-licence.txt", "text/plain", joined!("uplot/LICENSE")),

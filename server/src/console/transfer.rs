@@ -1,11 +1,11 @@
 //! Import and export. The script sends a file twice, for the preview and then for good, so the
-//! server keeps nothing in between.
+//! server keeps nothing in between. It fetches an export in parts, and joins them.
 
 use askama::Template;
 use axum::body::Bytes;
 use bytesize::ByteSize;
 use clap::ValueEnum;
-use http::StatusCode;
+use http::{HeaderName, HeaderValue, StatusCode};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
@@ -17,13 +17,16 @@ use crate::http::Reply;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::transfer::{
-    self, Column, DateOrder, Entry, Format, ImportOptions, LARGEST_PAGE, Layout, MOST_ROWS,
-    ReadOptions, Reader, Row, Summary, Verdict, Writer,
+    self, Column, DateOrder, Entry, FIRST_PAGE, Format, ImportOptions, Layout, MOST_ROWS,
+    ReadOptions, Reader, Row, Summary, Verdict, Writer, next_page_size,
 };
 
 const ROWS_SHOWN: usize = 5;
-/// An export is held in memory. This is over a million ordinary links.
-const MOST_EXPORT_BYTES: usize = 256 << 20;
+/// A part of an export ends after about so many bytes, or some 25,000 ordinary links.
+const PART_BYTES: usize = 8 << 20;
+/// Roughly what a row takes beside its target.
+const ROW_BYTES: usize = 250;
+const NEXT_CURSOR: HeaderName = HeaderName::from_static("next-cursor");
 
 #[derive(Template)]
 #[template(path = "transfer.html")]
@@ -136,53 +139,56 @@ pub async fn export(node: State, user: User, form: Form) -> Answer {
         "jsonl" => (Format::Jsonl, "application/jsonl", "links.jsonl"),
         _ => (Format::Csv, "text/csv; charset=utf-8", "links.csv"),
     };
-    match exported(&node, &user, &form, format).await {
-        Ok(file) => download(Reply::new(StatusCode::OK, content_type, file), name),
+    match part(&node, &user, &form, format).await {
+        Ok((file, next)) => {
+            let reply = Reply::new(StatusCode::OK, content_type, file);
+            match next.map(HeaderValue::try_from) {
+                Some(next) => {
+                    Ok(reply.with_header(NEXT_CURSOR, next.map_err(|_| Problem::internal())?))
+                }
+                None => download(reply, name),
+            }
+        }
         Err(problem) => show(node, user, form.refused(problem)).await,
     }
 }
 
-async fn exported(
+/// With the cursor of the next part, if there is one.
+async fn part(
     node: &Node,
     user: &User,
     form: &Form,
     format: Format,
-) -> Result<Vec<u8>, Problem> {
+) -> Result<(Vec<u8>, Option<String>), Problem> {
     static TURN: Semaphore = Semaphore::const_new(1);
     let _turn = TURN.acquire().await;
-    let too_large = |_| {
-        Problem::bad_request(
-            "these links are too many for one download; export a tag or a domain at a time, or use `hopwire export`",
-        )
-    };
-    let mut writer = Writer::new(Capped(Vec::new()), format).map_err(too_large)?;
     let mut query = ListQuery {
         tag: form.text("tag"),
         domain: form.text("domain"),
+        cursor: form.text("cursor"),
         ..ListQuery::default()
     };
+    let mut writer = match query.cursor {
+        None => Writer::new(Vec::new(), format).expect("it is a vector"),
+        Some(_) => Writer::continuing(Vec::new(), format),
+    };
+    let (mut size, mut total) = (FIRST_PAGE, 0);
     loop {
-        let page =
-            transfer::export(node, &query.listing(node, user.caller, LARGEST_PAGE).await?).await?;
+        let page = transfer::export(node, &query.listing(node, user.caller, size).await?).await?;
+        let bytes = page.links.iter().map(|row| row.url.len() + ROW_BYTES).sum();
+        (size, total) = (next_page_size(size, bytes), total + bytes);
         block_in_place(|| page.links.into_iter().try_for_each(|row| writer.write(row)))
-            .map_err(too_large)?;
+            .expect("it is a vector");
         query.cursor = page.next_cursor;
-        if query.cursor.is_none() {
-            return Ok(writer.finish().map_err(too_large)?.0);
+        match query.cursor {
+            Some(_) if total < PART_BYTES => {}
+            // A browser that runs no script would take the first part for the whole.
+            Some(_) if !form.has("in_parts") => {
+                return Err(Problem::bad_request(
+                    "downloading so many links needs JavaScript; turn it on, or use `hopwire export`",
+                ));
+            }
+            next => return Ok((writer.finish().expect("it is a vector"), next)),
         }
-    }
-}
-
-/// A file that takes nothing past [`MOST_EXPORT_BYTES`].
-struct Capped(Vec<u8>);
-
-impl std::io::Write for Capped {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0
-            .write(&bytes[..bytes.len().min(MOST_EXPORT_BYTES - self.0.len())])
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
     }
 }

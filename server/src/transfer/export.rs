@@ -11,6 +11,14 @@ use crate::registry::Tables;
 use crate::store::{Cursor, Listing};
 
 pub const LARGEST_PAGE: usize = 5_000;
+pub const FIRST_PAGE: usize = 250;
+const PAGE_BYTES: usize = 2 << 20;
+
+/// How many links to ask for, after so many took so many bytes. A target can be hundreds of times
+/// the usual length.
+pub fn next_page_size(links: usize, bytes: usize) -> usize {
+    (links * PAGE_BYTES / bytes.max(1)).clamp(1, LARGEST_PAGE)
+}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = ExportPage)]

@@ -111,9 +111,10 @@ pub async fn import(
         domains: HashMap::default(),
         owners: HashMap::default(),
     };
-    let mut verdicts = vec![None; rows.len()];
+    let mut verdicts = vec![None::<Verdict>; rows.len()];
     for attempt in 0..MOST_TRIES {
-        let (mut drafts, mut asked) = (Vec::new(), Vec::new());
+        let open = verdicts.iter().filter(|verdict| verdict.is_none()).count();
+        let (mut drafts, mut asked) = (Vec::with_capacity(open), Vec::with_capacity(open));
         for (index, (row, verdict)) in rows.iter().zip(&mut verdicts).enumerate() {
             if verdict.is_some() {
                 continue;

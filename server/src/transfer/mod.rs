@@ -13,7 +13,7 @@ mod spreadsheet;
 mod summary;
 mod write;
 
-pub use export::{LARGEST_PAGE, Page, export};
+pub use export::{FIRST_PAGE, LARGEST_PAGE, Page, export, next_page_size};
 pub use import::{ImportOptions, MOST_ROWS, Status, Verdict, import};
 pub use read::{Column, DateOrder, Entry, Layout, Mapping, ReadError, ReadOptions, Reader};
 pub use row::Row;

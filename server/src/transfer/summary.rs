@@ -34,7 +34,7 @@ pub struct Refusal {
 }
 
 impl Summary {
-    /// A line that could not be read is a [`Verdict::refused`].
+    /// Lines may come in any order. One that could not be read is a [`Verdict::refused`].
     pub fn count(&mut self, line: u64, verdict: Verdict) {
         *match verdict.status {
             Status::Made => &mut self.made,
@@ -45,9 +45,11 @@ impl Summary {
         self.new_codes += u64::from(verdict.is_new_code);
         self.lacking_password += u64::from(verdict.lacks_password);
         self.added_domains.extend(verdict.added_domain);
-        let cause = verdict.cause.filter(|_| self.refusals.len() < MOST_LISTED);
-        self.refusals
-            .extend(cause.map(|cause| Refusal { line, cause }));
+        if let Some(cause) = verdict.cause {
+            let place = self.refusals.partition_point(|other| other.line <= line);
+            self.refusals.insert(place, Refusal { line, cause });
+            self.refusals.truncate(MOST_LISTED);
+        }
         if let Some(mut host) = verdict.unknown_domain {
             let domains = &mut self.unknown_domains;
             if domains.len() >= MOST_LISTED && !domains.contains_key(&host) {

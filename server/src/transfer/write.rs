@@ -83,19 +83,27 @@ fn tags_of(row: &Row) -> String {
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W, format: Format) -> io::Result<Self> {
+        let mut writer = Self::continuing(out, format);
+        if let Sink::Csv(csv, _) = &mut writer.sink {
+            csv.write_record(CELLS.map(|(name, _)| name))
+                .map_err(io_error)?;
+        }
+        Ok(writer)
+    }
+
+    /// For a later part of a file, which has no header.
+    pub fn continuing(out: W, format: Format) -> Self {
         let sink = match format {
             Format::Jsonl => Sink::Lines(BufWriter::with_capacity(BUFFER_BYTES, out)),
             Format::Csv => {
-                let mut csv = csv::WriterBuilder::new()
+                let csv = csv::WriterBuilder::new()
                     .buffer_capacity(BUFFER_BYTES)
                     .from_writer(out);
-                csv.write_record(CELLS.map(|(name, _)| name))
-                    .map_err(io_error)?;
                 Sink::Csv(csv.into(), String::new())
             }
         };
         let tied = Vec::new();
-        Ok(Self { sink, tied })
+        Self { sink, tied }
     }
 
     pub fn write(&mut self, row: Row) -> io::Result<()> {

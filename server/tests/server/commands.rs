@@ -1,6 +1,10 @@
-//! `hopwire link` and `hopwire key`.
+//! `hopwire link` and `hopwire key`, and how every command reaches the server.
 
-use hopwire_services::{Port, wait_until};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::mpsc;
+
+use hopwire_services::{Authority, Port, wait_until};
 
 use crate::support::*;
 
@@ -141,6 +145,81 @@ fn the_key_comes_from_the_data_folder_and_faults_name_their_fix() {
     let silent = Port::reserve();
     list(&format!("http://{}", silent.address())).assert_failure(6, "is it running?");
     list("localhost:8080").assert_failure(2, "expected a URL");
+}
+
+#[test]
+fn https_needs_a_trusted_certificate_for_the_name() {
+    let (authority, folder) = (Authority::create(), tempfile::tempdir().unwrap());
+    let (path, port) = (folder.path(), Port::reserve());
+    authority.issue(&["127.0.0.1"], &path.join("s.crt"), &path.join("s.key"));
+    let settings = format!("tls_listen = '{}'\ntls_dir = {path:?}", port.address());
+    let server = Server::with_settings(Store::Sqlite, &settings);
+    let import = |host: &str, trusted: &Authority| {
+        let url = format!("https://{host}:{}", port.address().port());
+        let mut command = server.command(&["import", "-", "--server", &url]);
+        let file = format!("code,url\nsafe,{}", page(1));
+        run(command.env("SSL_CERT_FILE", trusted.ca_file()), file)
+    };
+    import("127.0.0.1", &Authority::create()).assert_failure(6, "SSL_CERT_FILE");
+    import("localhost", &authority).assert_failure(6, "not valid for name");
+    assert!(import("127.0.0.1", &authority).ok().contains("1 made"));
+}
+
+/// Runs a command against a server that answers with these statuses in turn, and then always with
+/// the last. Gives the body of each request.
+fn against(statuses: &'static [u16], wait: u64, args: &[&str]) -> (Ran, Vec<Vec<u8>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (bodies, seen) = mpsc::channel();
+    std::thread::spawn(move || {
+        for (stream, turn) in listener.incoming().zip(0..) {
+            let mut stream = BufReader::new(stream.unwrap());
+            let head = stream.by_ref().lines().map(Result::unwrap);
+            let length = (head.take_while(|line| !line.is_empty()))
+                .filter_map(|line| line.strip_prefix("content-length: ")?.parse::<usize>().ok())
+                .sum();
+            let mut body = vec![0; length];
+            stream.read_exact(&mut body).unwrap();
+            bodies.send(body).unwrap();
+            let status = statuses[turn.min(statuses.len() - 1)];
+            let answer = json!({"detail": "busy", "results": [{"status": "made"}]});
+            let head = format!("HTTP/1.1 {status} -\r\nRetry-After: {wait}\r\nConnection: close");
+            write!(stream.get_mut(), "{head}\r\n\r\n{answer}").unwrap();
+        }
+    });
+    let mut command = hopwire(args);
+    command.env("HOPWIRE_URL", url).env("HOPWIRE_API_KEY", "k");
+    (run(&mut command, page(1)), seen.try_iter().collect())
+}
+
+#[test]
+fn a_busy_server_is_asked_again_only_where_that_is_safe() {
+    let (import, create) = (["import", "-"], ["link", "create", "example.com/1"]);
+    let (ran, bodies) = against(&[429, 503, 200], 0, &import);
+    assert!(ran.ok().contains("1 made"));
+    assert!(bodies.len() == 3 && bodies.iter().all(|body| *body == bodies[0]));
+
+    // A create that got a 503 may have been stored.
+    for (statuses, wait, args, requests) in [
+        (&[429, 503, 200][..], 0, &create[..], 2),
+        (&[503], 0, &import, 30),
+        (&[429], 3_600, &import, 1),
+        (&[500, 200], 0, &import, 1),
+    ] {
+        let (ran, bodies) = against(statuses, wait, args);
+        ran.assert_failure(6, "busy");
+        assert_eq!(bodies.len(), requests, "{statuses:?}");
+    }
+}
+
+#[test]
+fn an_import_waits_out_its_keys_rate_limit() {
+    let server = Server::start(Store::Sqlite);
+    let key = server.create_key(json!({"name": "slow", "role": "admin", "rate_limit": "2/1s"}));
+    let file = String::from_iter((0..5).map(|number| page(number) + "\n"));
+    let mut import = server.command(&["import", "-", "--batch-size=1"]);
+    run(import.env("HOPWIRE_API_KEY", key), file).ok();
+    assert_eq!(server.codes("").len(), 5);
 }
 
 #[test]

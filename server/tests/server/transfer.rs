@@ -233,6 +233,38 @@ fn a_link_never_arrives_less_protected_than_it_was() {
 }
 
 #[test]
+fn rows_sent_out_of_order_are_judged_and_listed_in_order() {
+    let (server, folder) = (Server::start(Store::Sqlite), tempfile::tempdir().unwrap());
+    // Each of 200 codes comes three times, far apart: first, with another target, and again.
+    let row = |n: usize| format!("c{},{}\n", n * 77 % 200, page(n % 400));
+    let twice = format!(",{}\n", page("no-code"));
+    let file = format!(
+        "code,url\n{twice}{}{twice}",
+        String::from_iter((0..600).map(row))
+    );
+    let output = folder.path().join("rows.csv");
+    let outcomes = [&["--dry-run"][..], &[]].map(|mode| {
+        let flags = [mode, &["--batch-size=16", "-o", output.to_str().unwrap()]].concat();
+        let summary = import(&server, &flags, &file).json(1);
+        assert_eq!(counts(&summary), [201, 201, 0, 200], "{mode:?}");
+        let refusals = summary["refusals"].as_array().unwrap().iter();
+        assert!(
+            refusals
+                .map(|row| row["line"].as_u64().unwrap())
+                .eq(203..303)
+        );
+        std::fs::read_to_string(&output).unwrap()
+    });
+    assert_eq!(outcomes[0], outcomes[1]);
+    for (n, line) in (0..600).zip(outcomes[1].lines().skip(2)) {
+        let status = ["made", "refused", "existing"][n / 200];
+        assert!(line.starts_with(&format!("{},{status},", n + 3)), "{line}");
+        assert!(line.contains(&format!(",{},", page(n % 400))), "{line}");
+    }
+    assert_eq!(server.follow("c77"), Ok(page(1)));
+}
+
+#[test]
 fn the_summary_names_lines_and_domains() {
     let server = Server::start(Store::Sqlite);
     let file = "short url;target;ip\nhttps://a.example/x;example.com/1;\nhttps://b.example/x;example.com/2;\n;\x1b[2Jnope;\n";

@@ -40,8 +40,9 @@ impl Browser {
             session: "/session".into(),
             origin: server.url(),
         };
+        let prefs = json!({"download.default_directory": server.folder()});
         let capabilities = json!({
-            "goog:chromeOptions": {"binary": program("chromium"), "args": flags},
+            "goog:chromeOptions": {"binary": program("chromium"), "args": flags, "prefs": prefs},
             "goog:loggingPrefs": {"browser": "WARNING"},
             "timeouts": {"implicit": 20_000},
         });

@@ -113,7 +113,7 @@ fn a_link_is_made_edited_watched_and_deleted() {
 fn many_links_are_imported_found_and_changed() {
     let server = Server::start(Store::Sqlite);
     let browser = Browser::signed_in(&server);
-    let file = server.folder().join("links.csv");
+    let file = server.folder().join("old.csv");
     let rows = String::from_iter((0..60).map(|n| format!("old{n},{},Page {n}\n", page(n))));
     std::fs::write(&file, format!("code,url,remark\n{rows}bad,javascript:1,\n")).unwrap();
     browser.follow("nav [href$=transfer]");
@@ -147,7 +147,21 @@ fn many_links_are_imported_found_and_changed() {
     browser.expect(".notice", "Disabled 1 link.");
     browser.follow("option[value=disabled]");
     assert_eq!((listed(), server.follow("old55")), (1.into(), Err(410)));
-    browser.assert_no_errors(&[]);
+
+    // The server hands over so much in two parts.
+    let long = "x".repeat(8_000);
+    for batch in 0..4 {
+        server.create_all((0..400).map(|n| json!({"url": page(format!("{batch}/{n}/{long}"))})));
+    }
+    browser.follow("nav [href$=transfer]");
+    let whole = browser.value_of("fetch('/admin/export').then((answer) => answer.text())");
+    assert!(whole.as_str().unwrap().contains("needs JavaScript"));
+    browser.click("#export button");
+    let exported = server.run(&["export"]).ok();
+    hopwire_services::wait_until("the download", || {
+        std::fs::read_to_string(server.folder().join("links.csv")).is_ok_and(|it| it == exported)
+    });
+    browser.assert_no_errors(&[400]);
 }
 
 #[test]

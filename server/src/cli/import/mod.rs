@@ -1,13 +1,17 @@
-//! `hopwire import`: reads the next batch while the server works on the two before it.
+//! `hopwire import`: while the server works on two batches, the next are read and sorted.
+
+mod account;
+mod batches;
+mod sorter;
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::mpsc;
 use std::thread::ScopedJoinHandle;
 
-use ahash::HashSet;
 use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
 use http::Method;
@@ -15,17 +19,15 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::json;
-use xxhash_rust::xxh3::xxh3_64;
 
+use self::account::Account;
+use self::batches::Batch;
 use super::client::{Client, Failure};
 use super::output;
-use crate::json;
 use crate::transfer::{
-    DateOrder, Entry, ImportOptions, Layout, MOST_ROWS, Mapping, ReadError, ReadOptions, Reader,
-    Summary, Verdict, as_text,
+    DateOrder, ImportOptions, Layout, MOST_ROWS, Mapping, ReadOptions, Reader, Summary, Verdict,
 };
 
-const BATCH_BYTES: usize = 2 << 20;
 /// One is committed while the other is checked.
 const BATCHES_AT_ONCE: usize = 2;
 
@@ -70,25 +72,6 @@ struct Answer {
     results: Vec<Verdict>,
 }
 
-#[derive(Default)]
-struct Batch {
-    lines: Vec<Line>,
-    /// Hashes of its codes.
-    codes: HashSet<u64>,
-}
-
-struct Line {
-    number: u64,
-    /// Its target, or why it was not sent.
-    url: Result<String, String>,
-}
-
-struct Account {
-    summary: Summary,
-    file: Option<csv::Writer<File>>,
-    progress: ProgressBar,
-}
-
 impl Import {
     pub fn run(self, client: &Client, as_json: bool) -> anyhow::Result<()> {
         // It often shares its machine with the server.
@@ -102,24 +85,20 @@ impl Import {
         };
         let mut reader =
             Reader::new(progress.wrap_read(input), &options).with_context(unreadable)?;
-        let mut account = Account {
-            summary: Summary::default(),
-            file: self.create_output()?,
-            progress,
-        };
+        let mut account = Account::new(self.output.as_deref(), progress)?;
         let sent = self.send_all(client, &mut reader, &mut account);
-        account.progress.finish_and_clear();
+        let (summary, written) = account.close();
         let Summary {
             made,
             existing,
             deleted,
             refused,
             ..
-        } = account.summary;
+        } = summary;
         if sent.is_ok() || made + existing + deleted + refused > 0 {
-            self.report(&account.summary, reader.layout(), as_json)?;
+            self.report(&summary, reader.layout(), as_json)?;
         }
-        account.file.as_mut().map(csv::Writer::flush).transpose()?;
+        written?;
         sent.context("the import stopped, and it is safe to run it again")?;
         match refused {
             0 => Ok(()),
@@ -131,7 +110,7 @@ impl Import {
         }
     }
 
-    fn open(&self) -> anyhow::Result<(Box<dyn Read>, ProgressBar)> {
+    fn open(&self) -> anyhow::Result<(Box<dyn Read + Send>, ProgressBar)> {
         if self.file.as_os_str() == "-" {
             return Ok((Box::new(std::io::stdin()), ProgressBar::new_spinner()));
         }
@@ -148,20 +127,10 @@ impl Import {
         ))
     }
 
-    fn create_output(&self) -> anyhow::Result<Option<csv::Writer<File>>> {
-        let Some(path) = &self.output else {
-            return Ok(None);
-        };
-        let mut file = csv::Writer::from_path(path)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        file.write_record(["line", "status", "short_url", "url", "cause"])?;
-        Ok(Some(file))
-    }
-
     fn send_all(
         &self,
         client: &Client,
-        reader: &mut Reader<impl Read>,
+        reader: &mut Reader<impl Read + Send>,
         account: &mut Account,
     ) -> anyhow::Result<()> {
         let mut route = client.route(&["import"], &[]);
@@ -171,60 +140,43 @@ impl Import {
             retake_deleted: self.retake_deleted,
             short_urls: self.output.is_some(),
         })?));
-        let route = &route;
-        std::thread::scope(|scope| {
-            let (mut sent, mut fault) = (VecDeque::<(Batch, _)>::new(), None);
-            loop {
-                let (batch, body) = self.next_batch(reader, &mut fault);
-                // Of two rows with one code, the first must win.
-                let must_wait = |sent: &VecDeque<(Batch, _)>| {
-                    sent.len() == BATCHES_AT_ONCE
-                        || batch.lines.is_empty()
-                        || sent
-                            .iter()
-                            .any(|(other, _)| !other.codes.is_disjoint(&batch.codes))
-                };
-                while must_wait(&sent)
-                    && let Some((batch, answer)) = sent.pop_front()
-                {
-                    account.settle(batch, answer)?;
-                }
-                if batch.lines.is_empty() {
-                    return fault.map_or(Ok(()), |fault| Err(fault.into()));
-                }
-                let send = move || client.send_repeatable(Method::POST, route, &body);
-                sent.push_back((batch, scope.spawn(send)));
-            }
-        })
-    }
-
-    /// With the body of its request. It has no lines once the file has ended.
-    fn next_batch(
-        &self,
-        reader: &mut Reader<impl Read>,
-        fault: &mut Option<ReadError>,
-    ) -> (Batch, Vec<u8>) {
-        let (mut batch, mut body) = (Batch::default(), Vec::from(r#"{"links":["#));
-        for entry in reader.take(self.batch_size.into()) {
-            let Ok(Entry { line, row }) = entry.map_err(|error| *fault = Some(error)) else {
-                break;
-            };
-            let url = row.map(|row| {
-                json::write(&mut body, &row);
-                body.push(b',');
-                batch
-                    .codes
-                    .extend(row.code.map(|code| xxh3_64(code.as_bytes())));
-                self.output.as_ref().map(|_| row.url).unwrap_or_default()
-            });
-            batch.lines.push(Line { number: line, url });
-            if body.len() >= BATCH_BYTES {
-                break;
-            }
+        let send = &|body: &[u8]| client.send_repeatable::<Answer>(Method::POST, &route, body);
+        // A dry run sends nothing until it has read the whole file, and a wrong key should not wait.
+        if self.dry_run {
+            send(br#"{"links":[]}"#)?;
         }
-        body.pop_if(|last| *last == b',');
-        body.extend(b"]}");
-        (batch, body)
+        let cut = batches::Cut {
+            rows: self.batch_size.into(),
+            is_dry_run: self.dry_run,
+            keeps_urls: self.output.is_some(),
+        };
+        std::thread::scope(|scope| {
+            let ((chunks, unsorted), (batches, ready)) =
+                (mpsc::sync_channel(0), mpsc::sync_channel(1));
+            let stages = [
+                scope.spawn(move || cut.read(reader, chunks)),
+                scope.spawn(move || cut.sort(unsorted, batches)),
+            ];
+            let mut sent = VecDeque::<(Batch, _)>::new();
+            let mut settle =
+                |(batch, answer): (Batch, ScopedJoinHandle<'_, anyhow::Result<Answer>>)| {
+                    account.settle(batch.lines, joined(answer)?.results)
+                };
+            for mut batch in ready {
+                // Of two rows with one code, the first must win.
+                while sent.len() == BATCHES_AT_ONCE
+                    || sent
+                        .iter()
+                        .any(|(other, _)| !other.codes.is_disjoint(&batch.codes))
+                {
+                    sent.pop_front().map(&mut settle).transpose()?;
+                }
+                let body = std::mem::take(&mut batch.body);
+                sent.push_back((batch, scope.spawn(move || send(&body))));
+            }
+            sent.into_iter().try_for_each(settle)?;
+            stages.into_iter().rev().try_for_each(joined)
+        })
     }
 
     fn report(&self, summary: &Summary, layout: &Layout, as_json: bool) -> std::io::Result<()> {
@@ -262,40 +214,6 @@ impl Import {
     }
 }
 
-impl Account {
-    fn settle(
-        &mut self,
-        batch: Batch,
-        answer: ScopedJoinHandle<'_, anyhow::Result<Answer>>,
-    ) -> anyhow::Result<()> {
-        let answer = answer
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let mut verdicts = answer?.results.into_iter();
-        for Line { number, url } in batch.lines {
-            let (url, verdict) = match url {
-                Ok(url) => (
-                    url,
-                    verdicts.next().context("the server left rows unanswered")?,
-                ),
-                Err(cause) => (String::new(), Verdict::refused(cause)),
-            };
-            if let Some(file) = &mut self.file {
-                let [short_url, cause] = [&verdict.short_url, &verdict.cause]
-                    .map(|text| text.as_deref().unwrap_or_default());
-                file.serialize((
-                    number,
-                    verdict.status,
-                    short_url,
-                    as_text(&url),
-                    as_text(cause),
-                ))?;
-            }
-            self.summary.count(number, verdict);
-        }
-        let Summary { made, refused, .. } = self.summary;
-        self.progress
-            .set_message(format!("{made} made, {refused} refused"));
-        Ok(())
-    }
+fn joined<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    (thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

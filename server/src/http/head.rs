@@ -68,6 +68,11 @@ impl<'a> Head<'a> {
         else {
             return Ok(None);
         };
+        if mixes_line_ends(&bytes[..len], request.headers) {
+            return Err(Problem::bad_request(
+                "some lines of the request end with CRLF, and some with LF alone",
+            ));
+        }
         let is_http_10 = request.version == Some(0);
         let method = request.method.unwrap_or_default();
         let mut head = Self {
@@ -243,6 +248,18 @@ fn framing(singles: &Singles<'_>, is_http_10: bool) -> Result<Framing, Problem> 
     }
 }
 
+/// A head that was typed by hand may have LF throughout. With both kinds, a proxy that knows only
+/// one would see other headers, or another end.
+#[inline]
+fn mixes_line_ends(head: &[u8], headers: &[httparse::Header<'_>]) -> bool {
+    let follows_crlf = |line_start: usize| head[line_start - 2] == b'\r';
+    let is_crlf = follows_crlf(head.len());
+    let empty_line = head.len() - 1 - usize::from(is_crlf);
+    let start = |header: &httparse::Header<'_>| header.name.as_ptr().addr() - head.as_ptr().addr();
+    let mut starts = headers.iter().map(start).chain([empty_line]);
+    starts.any(|start| follows_crlf(start) != is_crlf)
+}
+
 #[inline]
 fn is_host(host: &[u8]) -> bool {
     // From `$` to `.` are `% & ' ( ) * + , -`, all of which RFC 3986 allows in a name.
@@ -301,9 +318,31 @@ mod tests {
     fn any_head() -> impl Strategy<Value = String> {
         let line = "(GET|POST|OPTIONS) (/|/a\\?b|\\*|http://h/a|h:1) HTTP/1\\.[01]\r\n";
         let header = "(Host|content-length|Transfer-Encoding|Connection|Expect|X-Other) ?: ?\
-                      (h|0|7|\\+7|7, 7|chunked|gzip, chunked|close|100-continue|)\r?\n";
+                      (h|0|7|\\+7|7, 7|chunked|gzip, chunked|close|100-continue|)\r\n";
         (line, prop::collection::vec(header, 0..4))
             .prop_map(|(line, headers)| format!("{line}Host: h\r\n{}\r\n", headers.concat()))
+    }
+
+    #[test]
+    fn a_bare_line_feed_hides_neither_a_body_nor_the_end_of_the_head() {
+        for rest in [
+            "X: a\nContent-Length: 5\r\n\r\n",
+            "Transfer-Encoding: chunked\nX: a\r\n\r\n",
+            "X: a\nY: b\r\n\r\n",
+            "X: a\n\n",
+            "X: a\r\n\n",
+            "X: a\n\r\n",
+        ] {
+            let mixed = format!("POST / HTTP/1.1\r\nHost: h\r\n{rest}");
+            let refusal = Head::parse(mixed.as_bytes()).unwrap_err();
+            assert!(refusal.detail.contains("LF alone"), "{rest:?}");
+            let typed = mixed.replace('\r', "");
+            for alike in [typed.replace('\n', "\r\n"), typed] {
+                let head = Head::parse(alike.as_bytes()).unwrap().unwrap();
+                assert_eq!(head.len, alike.len());
+            }
+        }
+        assert!(Head::parse(b"GET / HTTP/1.0\nX: a\r\n\r\n").is_err());
     }
 
     proptest! {

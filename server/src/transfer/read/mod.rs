@@ -87,6 +87,10 @@ enum Source<R> {
 
 impl<R: Read> Source<R> {
     fn open(sample: &str, input: R, options: &ReadOptions) -> Result<Self, ReadError> {
+        if is_json_under_remark(sample) {
+            let fault = "it is JSON, which has no comments or fences; remove them from its start";
+            return Err(ReadError::File(fault.into()));
+        }
         Ok(match sample.trim_start().starts_with(['{', '[']) {
             true => Self::Objects(Objects::open(sample, input, &options.columns).into()),
             false => Self::Table(Table::open(sample, input, &options.columns)?.into()),
@@ -159,6 +163,15 @@ impl<R: Read> Iterator for Reader<R> {
         }
         self.ready.pop_front().map(Ok)
     }
+}
+
+/// Taken for a table, each of its lines would be refused for a cause that is not the real one.
+fn is_json_under_remark(sample: &str) -> bool {
+    let is_remark = |line: &&str| ["//", "#", "```"].iter().any(|mark| line.starts_with(mark));
+    let lines = sample.lines().map(str::trim);
+    let mut lines = lines.filter(|line| !line.is_empty()).peekable();
+    let is_json = |line: &str| line == "[" || line.starts_with('{') || line.starts_with("[{");
+    lines.next_if(is_remark).is_some() && lines.find(|line| !is_remark(line)).is_some_and(is_json)
 }
 
 fn text_of(start: &[u8]) -> Result<&str, ReadError> {

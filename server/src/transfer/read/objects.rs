@@ -46,7 +46,9 @@ impl<R: Read> Objects<R> {
             .map(str::trim)
             .filter(|line| !line.is_empty());
         let first = lines.next().unwrap_or_default();
-        let is_lines = is_line(first) || !first.contains('[') && lines.next().is_some_and(is_line);
+        // A broken first line must not be taken for the start of a document's list.
+        let opens_list = first.contains('[') && !first.ends_with('}');
+        let is_lines = is_line(first) || !opens_list && lines.next().is_some_and(is_line);
         let mut values = serde_json::Deserializer::from_str(sample).into_iter();
         let document = (!is_lines).then(|| Document {
             is_bare: values.next().is_some_and(|first| first.is_ok_and(is_link)),

@@ -63,6 +63,7 @@ impl<R: Read> Table<R> {
             let first_line = self.csv.position().line();
             self.csv.get_mut().row_bytes = 0;
             match self.csv.read_byte_record(&mut self.record) {
+                Ok(true) if is_empty_line(&self.record) => continue,
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
                 Err(error) => return Err(ReadError::File(format!("line {first_line}: {error}"))),
@@ -144,6 +145,11 @@ impl<R: Read> Table<R> {
         };
         cell.lines().skip(1).any(is_row)
     }
+}
+
+/// The parser passes over an empty line that ends with LF, but not one that ends with CRLF.
+fn is_empty_line(record: &ByteRecord) -> bool {
+    record.len() == 1 && record.as_slice() == b"\r"
 }
 
 /// Without the rest of a CRLF, or the quotes that `a, "b"` leaves in its second cell.
@@ -264,8 +270,9 @@ fn first_rows(sample: &str, delimiter: u8) -> Vec<Vec<String>> {
         Vec::from_iter(record.iter().map(|cell| unpadded(cell).trim().to_owned()))
     };
     records
-        .take(SAMPLE_ROWS)
         .map_while(Result::ok)
+        .filter(|record| !is_empty_line(record.as_byte_record()))
+        .take(SAMPLE_ROWS)
         .map(cells)
         .collect()
 }

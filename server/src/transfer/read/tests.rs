@@ -94,9 +94,11 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         format!("\u{feff}{clean}"),
         clean.replace('\n', "\r\n"),
         clean.replace('\n', "\r"),
+        "\r\n".repeat(300) + &clean.replace('\n', "\r\n"),
         clean.replace(',', ";").replace("1204", "1.204"),
         clean.replace(',', "\t").replace("1204", "1,204"),
         clean.replace(',', " , "),
+        (clean.replace("1204", "1.204E+03")).replace(",0\n", ",0.00E+00\n"),
         clean.replace('\n', ",,\n,,\n\n"),
         clean.trim_end().into(),
         format!("Our links, March\nLinks\n\n{clean}"),
@@ -172,6 +174,11 @@ fn a_doubtful_row_is_refused_with_its_line() {
         ("x,,t,1", "4: url:"),
         ("x,https://example.com/,t,1.5", "4: clicks: `1.5`"),
         ("x,https://example.com/,t,12.000", "4: clicks:"),
+        (
+            "x,https://example.com/,t,1.2E+06",
+            "rounded by a spreadsheet",
+        ),
+        ("x,https://example.com/,t,1.25E+01", "not a whole number"),
         ("1.2E+11,https://example.com/,t,1", "4: code:"),
         (
             "x,https://example.com/,\"t,1\ny,https://example.com/,t\",1",
@@ -199,6 +206,9 @@ fn a_doubtful_row_is_refused_with_its_line() {
         &read("{\"url\":\"a\"}\n{\"url\n{\"url\":\"b\"}")[1],
         "2: it is not a JSON object",
     );
+    let rows = read("{\"url\":\"a\",\"tags\":[],\"clicks\":NaN}\n{\"url\":\"b\"}");
+    assert_says(&rows[0], "1: it is not a JSON object");
+    assert_eq!(rows[1], json!({"url": "b"}));
 }
 
 #[test]
@@ -214,6 +224,8 @@ fn a_file_that_cannot_be_read_says_why() {
         (b"PK\x03\x04", "workbook"),
         (b" \n", "empty"),
         (br#"{"error": "no"}"#, "no list"),
+        (b"// exported\n{\"url\": \"example.com/a\"}", "no comments"),
+        (b"```json\n[\n{\"url\": \"example.com/a\"}]\n```", "fences"),
         (endless.as_bytes(), "line 2: the row is longer"),
     ] {
         assert_says(&read(file), words);

@@ -18,6 +18,19 @@ pub(super) fn count(text: &str) -> Result<u64, &'static str> {
     if let Ok(count) = text.parse() {
         return Ok(count);
     }
+    // A spreadsheet saves what it shows, so `1.2E+06` may have been 1,234,567.
+    if let Some((number, power)) = text.split_once("E+").filter(|_| is_rounded(text)) {
+        let (whole, decimals) = number.split_once(['.', ',']).unwrap_or((number, ""));
+        let exact = power
+            .parse()
+            .ok()
+            .and_then(|at| decimals.split_at_checked(at));
+        let (digits, rest) = exact.ok_or("was rounded by a spreadsheet; write all its digits")?;
+        let count = format!("{whole}{digits}").parse().ok();
+        return count
+            .filter(|_| rest.bytes().all(|digit| digit == b'0'))
+            .ok_or(FIX);
+    }
     let whole = match text.rsplit_once(['.', ',']) {
         Some((whole, "0" | "00")) => whole,
         Some((whole, "000")) if text.contains('.') && whole.len() <= 3 => {

@@ -13,6 +13,7 @@ mod console;
 mod domains;
 mod durability;
 mod engines;
+mod fuzz_seeds;
 mod grpc;
 mod hostile;
 mod https;

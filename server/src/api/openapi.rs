@@ -3,8 +3,9 @@
 use axum::routing::{MethodRouter, get};
 use http::StatusCode;
 use utoipa::OpenApi;
+use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
 
 use crate::http::Reply;
 use crate::node::Node;
@@ -47,6 +48,27 @@ pub fn outline() -> openapi::OpenApi {
         "header",
         SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-Api-Key"))),
     );
+    document
+}
+
+/// Routes that share a type of query each refuse the parameters that are the other's.
+pub fn without_refused(mut document: openapi::OpenApi) -> openapi::OpenApi {
+    fn remove(operation: &mut Option<Operation>, names: &[&str]) {
+        if let Some(parameters) = operation.as_mut().and_then(|it| it.parameters.as_mut()) {
+            parameters.retain(|it| !matches!(it, RefOr::T(it) if names.contains(&&*it.name)));
+        }
+    }
+    for (path, item) in &mut document.paths.paths {
+        match path.as_str() {
+            "/api/v1/links" => {
+                remove(&mut item.patch, &["limit", "cursor"]);
+                remove(&mut item.delete, &["limit", "cursor"]);
+            }
+            "/api/v1/links/{code}/stats" => remove(&mut item.get, &["tag"]),
+            "/api/v1/stats" => remove(&mut item.get, &["domain"]),
+            _ => {}
+        }
+    }
     document
 }
 

@@ -19,6 +19,7 @@ mod hostile;
 mod https;
 mod keys;
 mod links;
+mod openapi;
 mod packaging;
 mod pools;
 mod restarts;

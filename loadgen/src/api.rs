@@ -1,8 +1,9 @@
 //! One server, and the calls to it that are not load: seeding, metrics and management.
 
-use std::fmt;
 use std::net::{SocketAddr, TcpStream};
+use std::path::Path;
 use std::time::Duration;
+use std::{fmt, io, mem, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
@@ -12,9 +13,11 @@ use url::{Position, Url};
 
 use crate::engine::reply::MAX_REPLY_BYTES;
 use crate::interrupt;
+use crate::tls::{self, Tls};
 use crate::traffic::Urls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const SEED_BATCH: usize = 10_000;
 
 #[derive(Clone)]
@@ -22,6 +25,7 @@ pub struct Api {
     pub address: SocketAddr,
     /// The value of the `Host` header.
     pub host: String,
+    pub tls: Option<Tls>,
     key: Option<String>,
     agent: ureq::Agent,
 }
@@ -29,7 +33,8 @@ pub struct Api {
 /// Leaves the key out.
 impl fmt::Debug for Api {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}", self.host)
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        write!(f, "{scheme}://{}", self.host)
     }
 }
 
@@ -48,49 +53,52 @@ pub struct Seeded {
 
 impl Api {
     pub fn at(address: SocketAddr, key: Option<&str>) -> Self {
+        Self::new(address, address.to_string(), None, key)
+    }
+
+    pub fn new(address: SocketAddr, host: String, tls: Option<Tls>, key: Option<&str>) -> Self {
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .proxy(None)
-            .timeout_global(Some(Duration::from_secs(30)));
+            .tls_config(tls.as_ref().map(Tls::for_calls).unwrap_or_default())
+            .timeout_global(Some(CALL_TIMEOUT));
         Self {
             address,
-            host: address.to_string(),
+            host,
+            tls,
             key: key.map(str::to_owned),
             agent: config.build().new_agent(),
         }
     }
 
-    /// Checks the URL and the key's form, and finds an address that takes connections.
-    pub fn reach(text: &str, key: Option<&str>) -> Result<Self> {
-        let url = Url::parse(text)
-            .ok()
-            .filter(|url| url.scheme() == "http" && url.path() == "/" && url.username().is_empty());
+    /// Checks the URL and the key's form, finds an address that takes connections, and checks
+    /// its certificate.
+    pub fn reach(text: &str, key: Option<&str>, ca_file: Option<&Path>) -> Result<Self> {
+        let url = Url::parse(text).ok().filter(|url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.path() == "/"
+                && url.username().is_empty()
+        });
         let url = url.with_context(|| {
-            format!("{text:?} is not a server's plain HTTP address, such as http://127.0.0.1:8080")
+            format!("{text:?} is not a server's address, such as http://127.0.0.1:8080")
         })?;
         let key = key.map(str::trim).filter(|key| !key.is_empty());
         ensure!(
             key.is_none_or(|key| key.bytes().all(|byte| byte.is_ascii_graphic())),
             "HOPWIRE_API_KEY holds a space or a character that no key has"
         );
-        let unreachable = |cause| {
+        let (address, stream) = connect(&url).map_err(|cause| {
             anyhow!("cannot reach {text}: {cause}; start the server, or set --url or HOPWIRE_URL")
-        };
-        let mut failure = std::io::ErrorKind::AddrNotAvailable.into();
-        for address in url.socket_addrs(|| None).map_err(unreachable)? {
-            match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
-                Ok(_) => {
-                    let host = url[Position::BeforeHost..Position::AfterPort].to_owned();
-                    return Ok(Self {
-                        host,
-                        ..Self::at(address, key)
-                    });
-                }
-                Err(error) => failure = error,
-            }
+        })?;
+        let name = url.host_str().unwrap_or_default();
+        let tls = (url.scheme() == "https").then(|| Tls::new(name, ca_file, tls::like_a_browser()));
+        let tls = tls.transpose()?;
+        if let Some(Err(cause)) = tls.as_ref().map(|tls| tls.check(stream)) {
+            bail!("no TLS with {text}: {cause}; check the URL, and give a private CA as --ca-file");
         }
-        Err(unreachable(failure))
+        let host = url[Position::BeforeHost..Position::AfterPort].to_owned();
+        Ok(Self::new(address, host, tls, key))
     }
 
     pub fn authorization(&self) -> String {
@@ -99,9 +107,14 @@ impl Api {
 
     /// Any answer at all. A redirect is never followed.
     pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Answer> {
+        let uri = match self.tls {
+            // The certificate is for the name.
+            Some(_) => format!("{self:?}{path}"),
+            None => format!("http://{}{path}", self.address),
+        };
         let request = ureq::http::Request::builder()
             .method(method)
-            .uri(format!("http://{}{path}", self.address))
+            .uri(uri)
             .header("Host", &self.host)
             .header("Authorization", self.authorization())
             .header("Content-Type", "application/json")
@@ -123,11 +136,15 @@ impl Api {
     pub fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<String> {
         let answer = self.request(method, path, body)?;
         match answer.status {
-            200..300 => Ok(answer.body),
+            200..=299 => Ok(answer.body),
             401 if self.key.is_none() => {
                 bail!("{self:?} needs a key: set HOPWIRE_API_KEY to the one in its admin.key")
             }
             401 => bail!("{self:?} refused the key in HOPWIRE_API_KEY"),
+            status @ (301..=308 | 404 | 405) => bail!(
+                "{method} {self:?}{path} answered {status}; if the API has an address of its own, \
+                 give it as --api-url"
+            ),
             status => {
                 let problem = serde_json::from_str(&answer.body).unwrap_or(Value::Null);
                 let detail = problem["detail"]
@@ -143,11 +160,11 @@ impl Api {
             .with_context(|| format!("{self:?}{path} did not answer with JSON"))
     }
 
-    /// Fails if the server does not know the key. One that may not list links passes.
+    /// Fails if there is no API, or it does not know the key. A key that may not list links passes.
     pub fn check_key(&self) -> Result<()> {
         let path = "/api/v1/links?limit=1";
         match self.request("GET", path, None)?.status {
-            401 => self.call("GET", path, None).map(drop),
+            301..=308 | 401 | 404 => self.call("GET", path, None).map(drop),
             _ => Ok(()),
         }
     }
@@ -159,6 +176,39 @@ impl Api {
     }
 
     pub fn seed_with(&self, count: usize, link: fn(String) -> Value) -> Result<Vec<Seeded>> {
+        let mut seeded = Vec::new();
+        self.seed_in_batches(count, link, |batch| seeded.extend(batch))?;
+        Ok(seeded)
+    }
+
+    /// Hands the batches over in order. Two are under way, so that the server never waits for us.
+    pub fn seed_in_batches(
+        &self,
+        count: usize,
+        link: fn(String) -> Value,
+        mut take: impl FnMut(Vec<Seeded>),
+    ) -> Result<()> {
+        let (bar, mut urls) = (ProgressBar::new(count as u64), Urls::new(1).take(count));
+        thread::scope(|scope| {
+            let mut earlier = None;
+            loop {
+                interrupt::check()?;
+                let links = Vec::from_iter(urls.by_ref().take(SEED_BATCH).map(link));
+                let next = (!links.is_empty()).then(|| scope.spawn(|| self.make_batch(links)));
+                if let Some(sent) = mem::replace(&mut earlier, next) {
+                    let batch = sent.join().expect("it cannot panic")?;
+                    bar.inc(batch.len() as u64);
+                    take(batch);
+                }
+                if earlier.is_none() {
+                    bar.finish_and_clear();
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    fn make_batch(&self, links: Vec<Value>) -> Result<Vec<Seeded>> {
         #[derive(Deserialize)]
         struct Batch {
             results: Vec<Outcome>,
@@ -169,33 +219,36 @@ impl Api {
             url: Option<String>,
             detail: Option<String>,
         }
-        let bar = ProgressBar::new(count as u64);
-        let (mut urls, mut seeded) = (Urls::new(1), Vec::new());
-        while seeded.len() < count {
-            interrupt::check()?;
-            let size = SEED_BATCH.min(count - seeded.len());
-            let links = urls.by_ref().take(size).map(link);
-            let body = json!({ "links": links.collect::<Value>() });
-            let answer = self.call("POST", "/api/v1/links/batch", Some(&body))?;
-            let batch = serde_json::from_str(&answer).ok();
-            let Batch { results } = batch
-                .filter(|batch: &Batch| batch.results.len() == size)
-                .with_context(|| format!("{self:?} did not answer a batch as Hopwire does"))?;
-            for Outcome { code, url, detail } in results {
-                let (code, url) = code.zip(url).with_context(|| {
-                    format!("{self:?} refused a link: {}", detail.unwrap_or_default())
-                })?;
-                seeded.push(Seeded { code, url });
-            }
-            bar.inc(size as u64);
-        }
-        bar.finish_and_clear();
-        Ok(seeded)
+        let (size, body) = (links.len(), Value::from_iter([("links", links)]));
+        let answer = self.call("POST", "/api/v1/links/batch", Some(&body))?;
+        let batch = serde_json::from_str(&answer).ok();
+        let Batch { results } = batch
+            .filter(|batch: &Batch| batch.results.len() == size)
+            .with_context(|| format!("{self:?} did not answer a batch as Hopwire does"))?;
+        let seeded = |Outcome { code, url, detail }| {
+            let (code, url) = code.zip(url).with_context(|| {
+                format!("{self:?} refused a link: {}", detail.unwrap_or_default())
+            })?;
+            Ok(Seeded { code, url })
+        };
+        results.into_iter().map(seeded).collect()
     }
 
     pub fn metrics(&self) -> Result<Metrics> {
         self.call("GET", "/metrics", None).map(Metrics)
     }
+}
+
+/// To the first of the host's addresses that answers.
+fn connect(url: &Url) -> io::Result<(SocketAddr, TcpStream)> {
+    let mut failure = io::ErrorKind::AddrNotAvailable.into();
+    for address in url.socket_addrs(|| None)? {
+        match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
+            Ok(stream) => return Ok((address, stream)),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
 }
 
 /// A scrape of `/metrics`.

@@ -22,6 +22,9 @@ pub struct Figure {
     pub samples: Vec<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<f64>,
+    /// Beyond the target: it is shown, and not judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aim: Option<f64>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
 }
@@ -37,6 +40,7 @@ impl Figure {
             better: Better::Neither,
             samples,
             target: None,
+            aim: None,
             note: String::new(),
         }
     }
@@ -59,6 +63,11 @@ impl Figure {
     pub fn at_most(self, target: f64) -> Self {
         let target = Some(target);
         Self { target, ..self }.better(Better::Lower)
+    }
+
+    pub fn aim(self, aim: f64) -> Self {
+        let aim = Some(aim);
+        Self { aim, ..self }
     }
 
     pub fn note(self, note: impl Into<String>) -> Self {
@@ -111,7 +120,9 @@ impl Figure {
         } else {
             "≤"
         };
-        let target = self.target.map(|t| format!("{sign} {}", self.show(t)));
+        let aim = self.aim.map(|aim| format!(", aim {}", self.show(aim)));
+        let aim = aim.unwrap_or_default();
+        let target = self.target.map(|t| format!("{sign} {}{aim}", self.show(t)));
         let verdict = self.met().map(|met| if met { "met" } else { "MISSED" });
         vec![
             self.name.clone(),
@@ -199,5 +210,11 @@ mod tests {
         assert_eq!((calm.value, calm.noise()), (wild.value, wild.noise()));
         assert_eq!(calm.clone().at_least(100.0).met(), Some(true));
         assert_eq!(calm.at_most(99.0).met(), Some(false));
+    }
+
+    #[test]
+    fn an_aim_is_shown_and_only_the_target_is_judged() {
+        let ratio = Figure::new("ratio", "×", [1.3]).at_least(1.2).aim(1.4);
+        assert_eq!(ratio.cells()[3..5], ["≥ 1.20×, aim 1.40×", "met"]);
     }
 }

@@ -11,6 +11,7 @@ mod options;
 mod report;
 mod results;
 mod run;
+mod tls;
 mod traffic;
 
 use std::process::ExitCode;
@@ -40,6 +41,8 @@ enum Command {
     Pools(bench::pools::Pools),
     /// Start the services, and measure a node of a cluster
     Cluster(bench::cluster::Cluster),
+    /// Measure Hopwire with many links on SQLite, and a cache for a tenth of them
+    Scale(bench::scale::Scale),
     #[command(hide = true)]
     Floor(bench::floor::Floor),
 }
@@ -68,6 +71,7 @@ fn execute() -> Result<ExitCode> {
         Command::Compare(compare) => compare.run(),
         Command::Pools(pools) => pools.run(),
         Command::Cluster(cluster) => cluster.run(),
+        Command::Scale(scale) => scale.run(),
         Command::Floor(floor) => floor.run().map(|()| ExitCode::SUCCESS),
     }
 }

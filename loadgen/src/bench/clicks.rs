@@ -41,7 +41,9 @@ pub fn measure(rig: &Rig, server: &Server, links: &Links) -> Result<Vec<Figure>>
             .at_most(0.0)
             .note(served),
             Figure::new(&label("all counted after"), "s", [lag.as_secs_f64()]).at_most(2.0),
-            Figure::new(&label("peak memory"), "MiB", [server.peak_mib()?]).at_most(200.0),
+            Figure::new(&label("peak memory"), "MiB", [server.peak_mib()?])
+                .at_most(200.0)
+                .aim(130.0),
         ]);
     }
     // A click that is counted twice may come after the total first looked right.

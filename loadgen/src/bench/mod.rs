@@ -1,5 +1,6 @@
 //! Benchmarks that start their own servers, on loopback, and hold them to the project's targets.
 
+mod certificate;
 mod clicks;
 pub mod cluster;
 pub mod compare;
@@ -10,6 +11,7 @@ pub mod pools;
 mod process;
 mod rig;
 mod rules;
+pub mod scale;
 mod stack;
 mod turns;
 mod usual_way;

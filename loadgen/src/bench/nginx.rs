@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 
+use super::certificate::Certificate;
 use super::process::Server;
 use super::rig::Rig;
 use crate::api::{Api, Seeded};
@@ -19,20 +21,35 @@ pub fn drop_case_twins(links: &mut Vec<Seeded>) {
     links.retain(|link| seen.insert(link.code.to_ascii_lowercase()));
 }
 
-pub fn start(rig: &Rig, program: &Path, links: &[Seeded]) -> Result<Server> {
+pub fn start(
+    rig: &Rig,
+    program: &Path,
+    links: &[Seeded],
+    tls: Option<&(Certificate, SocketAddr)>,
+) -> Result<Server> {
     let address = rig.free_address();
     let mut map = String::new();
     for Seeded { code, url } in links {
         writeln!(map, "/{code} \"{url}\";")?;
     }
     let buckets = (links.len() * 4).max(2048);
+    // No client resumes a session here, so nginx is spared the making of tickets.
+    let tls = tls.map_or_else(String::new, |(certificate, address)| {
+        let [certificate, key] = ["crt", "key"].map(|extension| certificate.file(extension));
+        format!(
+            "listen {address} ssl backlog=4096 deferred;
+        ssl_certificate {certificate:?}; ssl_certificate_key {key:?};
+        ssl_protocols TLSv1.3; ssl_ecdh_curve X25519;
+        ssl_session_tickets off; ssl_conf_command NumTickets 0;"
+        )
+    });
     // One process, so that its CPU time and memory are all in one place.
     let config = format!(
         r#"daemon off;
 master_process off;
 pid nginx.pid;
 error_log stderr error;
-events {{ worker_connections 4096; }}
+events {{ worker_connections 4096; multi_accept on; }}
 http {{
     access_log access.log combined buffer=64k;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
@@ -43,7 +60,8 @@ http {{
     map $uri $target {{
 {map}    }}
     server {{
-        listen {address} backlog=4096;
+        listen {address} backlog=4096 deferred;
+        {tls}
         if ($target) {{ return 302 $target; }}
         return 404;
     }}

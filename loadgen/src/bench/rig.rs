@@ -108,6 +108,16 @@ impl Rig {
 
     /// Starts Hopwire on the data folder of that name, with default settings but for `arguments`.
     pub fn hopwire(&self, folder: &str, arguments: &[&str]) -> Result<Server> {
+        self.hopwire_with_api(folder, arguments, None)
+    }
+
+    /// Likewise, where `arguments` move the API to another address.
+    pub fn hopwire_with_api(
+        &self,
+        folder: &str,
+        arguments: &[&str],
+        api: Option<SocketAddr>,
+    ) -> Result<Server> {
         let address = self.free_address();
         let mut command = Command::new(&self.hopwire);
         // A setting left in the shell could point the benchmark at a real database.
@@ -117,10 +127,13 @@ impl Rig {
             }
         }
         command.env("HOPWIRE_ADMIN_KEY", &self.key);
+        // No load balancer has to notice that it is stopping.
+        command.env("HOPWIRE_DRAIN_TIME", "0s");
         command.args(["serve", "--listen", &address.to_string(), "--data-dir"]);
         command.arg(self.path(folder));
         command.args(arguments).args(&self.options.server_arg);
-        self.start("Hopwire", command, Api::at(address, Some(&self.key)))
+        let api = Api::at(api.unwrap_or(address), Some(&self.key));
+        self.start("Hopwire", command, api)
     }
 
     pub fn floor(&self, location: &str) -> Result<Server> {

@@ -1,5 +1,6 @@
 //! Measures servers in turns, so that a slow spell of the machine falls on all of them alike.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -85,10 +86,17 @@ impl<'a> Entrant<'a> {
             seed: rand::random(),
             ..self.traffic.clone()
         };
-        let before = machine::process_cpu(self.server.pid())?;
+        let pid = self.server.pid();
+        let (before, after_handshakes) = (machine::process_cpu(pid)?, OnceLock::new());
+        // Handshakes are no part of what a request costs on a connection that is kept.
+        let connected = || {
+            if load.servers[0].tls.is_some() && load.keep_alive {
+                after_handshakes.get_or_init(|| machine::process_cpu(pid));
+            }
+        };
         self.server.thaw()?;
         let progress = Progress::default();
-        let tally = load.run(&traffic, &progress)?;
+        let tally = load.run(&traffic, &progress, &connected)?;
         if traffic.share(&[Kind::Redirect, Kind::Cold]) == 1.0 {
             let answers = progress.answers.into_inner();
             self.server.visits.update(|visits| visits + answers);
@@ -96,7 +104,8 @@ impl<'a> Entrant<'a> {
         interrupt::check()?;
         let (name, faults) = (self.name, tally.describe_faults());
         ensure!(faults.is_empty(), "{name} answered wrongly: {faults}");
-        let server_cpu = machine::process_cpu(self.server.pid())? - before;
+        let before = after_handshakes.into_inner().unwrap_or(Ok(before))?;
+        let server_cpu = machine::process_cpu(pid)? - before;
         Ok(Turn { tally, server_cpu })
     }
 }

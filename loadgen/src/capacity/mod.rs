@@ -198,7 +198,7 @@ fn attempt(load: &Load, traffic: &Traffic, rate: Option<f64>) -> Result<Tally> {
 }
 
 fn basis(load: &Load, traffic: &Traffic, rate: f64, generator_limited: bool) -> Basis {
-    let metrics = load.servers[0].metrics().ok();
+    let metrics = load.apis()[0].metrics().ok();
     let gauge = |name| {
         metrics
             .as_ref()?

@@ -4,7 +4,6 @@
 use std::collections::VecDeque;
 use std::io;
 use std::mem;
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -12,7 +11,8 @@ use super::reply::{self, MAX_REPLY_BYTES};
 use super::tally::{Fault, PARTS, Tally};
 use super::wire::{self, Event, Wire};
 use super::{Load, Progress};
-use crate::traffic::{Expected, Stream};
+use crate::api::Api;
+use crate::traffic::{Expected, Kind, Stream};
 use crate::{interrupt, machine};
 
 /// How often timeouts and Ctrl-C are looked at, and failed connections tried again.
@@ -22,10 +22,14 @@ pub struct Lane<'a> {
     load: &'a Load,
     stream: Stream<'a>,
     progress: &'a Progress,
-    connections: Vec<Connection>,
-    /// Connections with nothing under way, longest idle first.
+    /// One for each client. Where the API has its own address, a second for each follows, and a
+    /// client uses one of its two at a time.
+    connections: Vec<Connection<'a>>,
+    /// Clients with nothing under way, longest idle first.
     idle: VecDeque<usize>,
-    /// Connections that wait for the next tick, so that a dead server is not hammered.
+    /// Since when each client could have taken a request.
+    idle_since: Vec<u64>,
+    /// Clients that wait for the next tick, so that a dead server is not hammered.
     resting: Vec<usize>,
     to_close: Vec<usize>,
     began: Instant,
@@ -41,12 +45,12 @@ pub struct Lane<'a> {
     tally: Tally,
 }
 
-struct Connection {
+struct Connection<'a> {
+    client: usize,
+    /// The server's place among the load's addresses.
     target: usize,
-    address: SocketAddr,
+    server: &'a Api,
     open: bool,
-    /// Since when it could have taken a request.
-    idle_since: u64,
     under_way: VecDeque<(u64, Expected)>,
     /// The start of a reply whose rest has not arrived.
     partial: Vec<u8>,
@@ -55,22 +59,29 @@ struct Connection {
 impl<'a> Lane<'a> {
     pub fn new(load: &'a Load, index: usize, stream: Stream<'a>, progress: &'a Progress) -> Self {
         let share = |lane: usize| load.connections * lane / load.threads;
-        let connections: Vec<_> = (share(index)..share(index + 1))
-            .map(|number| number % load.servers.len())
-            .map(|target| Connection {
-                target,
-                address: load.servers[target].address,
-                open: false,
-                idle_since: 0,
-                under_way: VecDeque::with_capacity(load.pipeline),
-                partial: Vec::new(),
+        let clients = share(index + 1) - share(index);
+        let addresses = Vec::from_iter(load.addresses());
+        let connections: Vec<_> = (0..clients * addresses.len() / load.servers.len())
+            .map(|number| {
+                let (client, side) = (number % clients, number / clients);
+                let server = (share(index) + client) % load.servers.len();
+                let target = side * load.servers.len() + server;
+                Connection {
+                    client,
+                    target,
+                    server: addresses[target],
+                    open: false,
+                    under_way: VecDeque::with_capacity(load.pipeline),
+                    partial: Vec::new(),
+                }
             })
             .collect();
         Self {
             load,
             stream,
             progress,
-            idle: (0..connections.len()).collect(),
+            idle: (0..clients).collect(),
+            idle_since: vec![0; clients],
             connections,
             resting: Vec::new(),
             to_close: Vec::new(),
@@ -86,17 +97,21 @@ impl<'a> Lane<'a> {
         }
     }
 
-    pub fn connections(&self) -> usize {
-        self.connections.len()
+    /// Where each connection goes.
+    pub fn servers(&self) -> impl Iterator<Item = &'a Api> {
+        self.connections.iter().map(|connection| connection.server)
     }
 
     /// Returns the tally, and the hashes of the codes that were acquired.
-    pub fn drive(mut self, mut wire: impl Wire) -> io::Result<(Tally, Vec<u64>)> {
+    pub fn drive(
+        mut self,
+        mut wire: impl Wire,
+        connected: &dyn Fn(),
+    ) -> io::Result<(Tally, Vec<u64>)> {
         if self.load.keep_alive {
-            for number in 0..self.connections.len() {
-                self.open(&mut wire, number)?;
-            }
+            self.open_all(&mut wire)?;
         }
+        connected();
         self.began = Instant::now();
         let (mut next_tick, mut cpu_before, mut out) = (0, None, Vec::new());
         // Not from the clock, so that a thread that stalls just here still sends its first round.
@@ -157,16 +172,46 @@ impl<'a> Lane<'a> {
         expected
     }
 
+    fn connection_for(&self, client: usize, kind: Kind) -> usize {
+        match kind.is_api_call() {
+            true => client + self.connections.len() - self.idle_since.len(),
+            false => client,
+        }
+    }
+
+    fn open_all(&mut self, wire: &mut impl Wire) -> io::Result<()> {
+        for kind in self.stream.traffic.kinds() {
+            for client in 0..self.idle.len() {
+                let number = self.connection_for(client, kind);
+                if !self.connections[number].open {
+                    self.open(wire, number)?;
+                }
+            }
+        }
+        while !wire.is_settled() && self.now() < nanos(self.load.timeout) && !interrupt::requested()
+        {
+            let wake = Instant::now() + Duration::from_nanos(TICK);
+            wire.poll(wake, |number, event| self.handle(number, event))?;
+            self.to_close.drain(..).for_each(|n| wire.close(n));
+        }
+        Ok(())
+    }
+
     fn open(&mut self, wire: &mut impl Wire, number: usize) -> io::Result<()> {
-        wire.open(number, wire::connect(self.connections[number].address)?)?;
+        wire.open(
+            number,
+            wire::connect(self.connections[number].server.address)?,
+        )?;
         self.connections[number].open = true;
         Ok(())
     }
 
     fn send_due(&mut self, wire: &mut impl Wire, out: &mut Vec<u8>, now: u64) -> io::Result<()> {
-        while let Some(&number) = self.idle.front() {
+        while let Some(&client) = self.idle.front() {
+            let number = self.connection_for(client, self.stream.upcoming);
             let target = self.connections[number].target;
             while self.connections[number].under_way.len() < self.load.pipeline
+                && number == self.connection_for(client, self.stream.upcoming)
                 && let Some(due) = self.next_due(now).filter(|&due| due <= now)
                 && let Some(expected) = self.issue(due, |stream| stream.write(target, out))
             {
@@ -174,7 +219,7 @@ impl<'a> Lane<'a> {
                 connection.under_way.push_back((due, expected));
                 self.under_way += 1;
                 if self.load.rate.is_some() && due >= self.from {
-                    let lag = now.saturating_sub(due.max(connection.idle_since));
+                    let lag = now.saturating_sub(due.max(self.idle_since[client]));
                     self.tally.send_lag.record(lag);
                 }
             }
@@ -239,8 +284,8 @@ impl<'a> Lane<'a> {
             let connection = &mut self.connections[number];
             connection.under_way.pop_front();
             if connection.under_way.is_empty() {
-                connection.idle_since = now;
-                self.idle.push_back(number);
+                self.idle_since[connection.client] = now;
+                self.idle.push_back(connection.client);
             }
             if reply.last || !self.load.keep_alive {
                 self.abandon(number, Fault::Closed, now);
@@ -258,7 +303,7 @@ impl<'a> Lane<'a> {
             self.to_close.push(number);
         }
         if !connection.under_way.is_empty() {
-            self.resting.push(number);
+            self.resting.push(connection.client);
         }
         while let Some((due, expected)) = self.connections[number].under_way.pop_front() {
             self.under_way -= 1;
@@ -288,9 +333,9 @@ impl<'a> Lane<'a> {
         if interrupt::requested() {
             self.until = self.until.min(now);
         }
-        for number in self.resting.drain(..) {
-            self.connections[number].idle_since = now;
-            self.idle.push_back(number);
+        for client in self.resting.drain(..) {
+            self.idle_since[client] = now;
+            self.idle.push_back(client);
         }
         let timeout = nanos(self.load.timeout);
         for number in 0..self.connections.len() {

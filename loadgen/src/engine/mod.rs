@@ -1,10 +1,11 @@
 //! The client engine behind every command.
 //!
 //! ```text
-//! thread 0: Stream ─ requests ─► Lane ─► Wire (io_uring or epoll) ─► its connections
+//! thread 0: Stream ─ requests ─► Lane ─► Wire (TLS, then io_uring or epoll) ─► its connections
 //! thread 1: …        ◄─ checks ──┘ └─► Tally ─► summed at the end
 //! ```
 
+mod encrypted;
 mod epoll;
 mod lane;
 pub mod reply;
@@ -20,10 +21,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use self::encrypted::Encrypted;
 use self::epoll::Epoll;
 use self::lane::Lane;
 pub use self::tally::{FULL_CORE, Fault, KEPT_UP, Latencies, PARTS, Tally};
 use self::uring::Uring;
+use self::wire::Wire;
 use crate::api::Api;
 use crate::traffic::Traffic;
 
@@ -39,6 +42,8 @@ pub enum Driver {
 #[derive(Clone, Debug)]
 pub struct Load {
     pub servers: Vec<Api>,
+    /// The address of each server's API, or none if it is the same.
+    pub admin: Vec<Api>,
     pub connections: usize,
     pub threads: usize,
     /// Requests a second, whatever the server does. Without it the loop is closed: each
@@ -66,6 +71,7 @@ impl Load {
     pub fn closed(server: &Api, connections: usize, duration: Duration) -> Self {
         Self {
             servers: vec![server.clone()],
+            admin: Vec::new(),
             connections,
             threads: 1,
             rate: None,
@@ -78,10 +84,29 @@ impl Load {
         }
     }
 
-    pub fn run(&self, traffic: &Traffic, progress: &Progress) -> Result<Tally> {
+    pub fn apis(&self) -> &[Api] {
+        match self.admin.is_empty() {
+            true => &self.servers,
+            false => &self.admin,
+        }
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = &Api> {
+        self.servers.iter().chain(&self.admin)
+    }
+
+    /// Each thread calls `connected` just before its clock starts.
+    pub fn run(
+        &self,
+        traffic: &Traffic,
+        progress: &Progress,
+        connected: &(dyn Fn() + Sync),
+    ) -> Result<Tally> {
         let lanes: io::Result<Vec<_>> = thread::scope(|scope| {
             let threads: Vec<_> = (0..self.threads)
-                .map(|index| scope.spawn(move || self.run_lane(index, traffic, progress)))
+                .map(|index| {
+                    scope.spawn(move || self.run_lane(index, traffic, progress, connected))
+                })
                 .collect();
             let ended = threads.into_iter().map(|thread| thread.join());
             ended.map(|lane| lane.expect("a lane panicked")).collect()
@@ -108,17 +133,18 @@ impl Load {
         index: usize,
         traffic: &Traffic,
         progress: &Progress,
+        connected: &dyn Fn(),
     ) -> io::Result<(Tally, Vec<u64>)> {
         let lane = Lane::new(self, index, traffic.stream(self, index), progress);
-        let connections = lane.connections();
+        let connections = lane.servers().count();
         let ring = match self.driver {
             Driver::Auto => Uring::new(connections).ok(),
             Driver::Uring => Some(Uring::new(connections)?),
             Driver::Epoll => None,
         };
         let (driver, (tally, acquired)) = match ring {
-            Some(ring) => ("io_uring", lane.drive(ring)?),
-            None => ("epoll", lane.drive(Epoll::new(connections)?)?),
+            Some(ring) => ("io_uring", drive(lane, ring, connected)?),
+            None => ("epoll", drive(lane, Epoll::new(connections)?, connected)?),
         };
         let (driver, planned) = (driver.into(), self.duration);
         Ok((
@@ -129,5 +155,13 @@ impl Load {
             },
             acquired,
         ))
+    }
+}
+
+fn drive(lane: Lane<'_>, wire: impl Wire, connected: &dyn Fn()) -> io::Result<(Tally, Vec<u64>)> {
+    let tls = Vec::from_iter(lane.servers().map(|server| server.tls.as_ref()));
+    match tls.iter().any(Option::is_some) {
+        true => lane.drive(Encrypted::new(wire, tls), connected),
+        false => lane.drive(wire, connected),
     }
 }

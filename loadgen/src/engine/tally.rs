@@ -41,6 +41,8 @@ impl fmt::Display for Fault {
             Self::Malformed => f.write_str("malformed reply"),
             Self::Timeout => f.write_str("timeout"),
             Self::Closed => f.write_str("closed without a reply"),
+            // No socket gives this error.
+            Self::Socket(ErrorKind::InvalidData) => f.write_str("TLS error"),
             Self::Socket(kind) => kind.fmt(f),
         }
     }

@@ -18,6 +18,11 @@ pub trait Wire {
     /// Takes over a socket, which may still be connecting.
     fn open(&mut self, connection: usize, socket: Socket) -> io::Result<()>;
 
+    /// Whether every handshake that can be waited for is done.
+    fn is_settled(&self) -> bool {
+        true
+    }
+
     /// Ends the connection's socket. No event of that socket follows.
     fn close(&mut self, connection: usize);
 

@@ -263,9 +263,11 @@ fn origin(results: &Results) -> String {
 fn settings(results: &Results) -> Vec<(&str, String)> {
     let unset = [Value::Null, Value::Bool(false), Value::Array(Vec::new())];
     let all = results.settings.as_object().into_iter().flatten();
-    all.filter(|(name, value)| !unset.contains(value) && !["seed", "url"].contains(&name.as_str()))
-        .map(|(name, value)| (name.as_str(), value.to_string().replace('"', "")))
-        .collect()
+    all.filter(|(name, value)| {
+        !unset.contains(value) && !["seed", "url", "api_url"].contains(&name.as_str())
+    })
+    .map(|(name, value)| (name.as_str(), value.to_string().replace('"', "")))
+    .collect()
 }
 
 fn differences<'a>(before: &'a Results, after: &'a Results) -> Vec<&'a str> {

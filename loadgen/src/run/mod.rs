@@ -102,7 +102,7 @@ impl Run {
 
 /// `None` where the key may not read the metrics, or the server is not Hopwire.
 fn store_lookups(load: &Load) -> Option<f64> {
-    let servers = load.servers.iter();
+    let servers = load.apis().iter();
     servers
         .map(|server| {
             server
@@ -134,7 +134,7 @@ pub fn run_showing_progress(load: &Load, traffic: &Traffic, progress: &Progress)
     let began = Instant::now();
     let (finished, outcome) = mpsc::channel();
     thread::scope(|scope| {
-        scope.spawn(move || finished.send(load.run(traffic, progress)).ok());
+        scope.spawn(move || finished.send(load.run(traffic, progress, &|| ())).ok());
         let (mut answers, mut since) = (0, began);
         loop {
             match outcome.recv_timeout(Duration::from_millis(500)) {

@@ -25,7 +25,7 @@ pub struct Workload {
     /// redirect, cold, unknown, create, batch, acquire, mixed, or a .toml file
     #[arg(default_value = "redirect", value_parser = scenario)]
     pub scenario: String,
-    /// The server. Several share the connections
+    /// The server, at http:// or https://. Several share the connections
     #[arg(
         long,
         env = "HOPWIRE_URL",
@@ -33,6 +33,18 @@ pub struct Workload {
         value_delimiter = ','
     )]
     url: Vec<String>,
+    /// The API, where --admin-listen has moved it off --url; one for each server
+    #[arg(
+        long,
+        env = "HOPWIRE_API_URL",
+        value_name = "URL",
+        value_delimiter = ','
+    )]
+    api_url: Vec<String>,
+    /// Trust the certificates in this file, and not the system's
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    ca_file: Option<PathBuf>,
     /// Links to make on the server first, where they stay
     #[arg(long, default_value = "10000", value_name = "N", value_parser = count_to(1_000_000_000))]
     links: usize,
@@ -135,6 +147,10 @@ impl Workload {
             self.pipeline == 1 || !self.no_keep_alive,
             "--pipeline and --no-keep-alive rule each other out"
         );
+        ensure!(
+            self.api_url.is_empty() || self.api_url.len() == self.url.len(),
+            "give one --api-url for each --url"
+        );
         let mut traffic = Traffic {
             mix,
             links: Links::default(),
@@ -145,13 +161,17 @@ impl Workload {
             pool: self.pool.clone(),
         };
         let key = env::var("HOPWIRE_API_KEY").ok();
-        let servers = self.url.iter().map(|url| Api::reach(url, key.as_deref()));
-        let servers = servers.collect::<Result<Vec<_>>>()?;
-        if traffic.share(&[Kind::Create, Kind::Batch, Kind::Acquire]) > 0.0 {
-            servers.iter().try_for_each(Api::check_key)?;
+        let reach = |urls: &[String]| -> Result<Vec<_>> {
+            let reach = |url: &String| Api::reach(url, key.as_deref(), self.ca_file.as_deref());
+            urls.iter().map(reach).collect()
+        };
+        let (servers, admin) = (reach(&self.url)?, reach(&self.api_url)?);
+        let apis = if admin.is_empty() { &servers } else { &admin };
+        if traffic.kinds().any(Kind::is_api_call) {
+            apis.iter().try_for_each(Api::check_key)?;
         }
         if traffic.share(&[Kind::Redirect, Kind::Cold]) > 0.0 {
-            traffic.links = self.links(servers.first().context("give --url")?)?;
+            traffic.links = self.links(apis.first().context("give --url")?)?;
         }
         // A warm-up would use up the very links that are to be cold.
         let warm_up = if traffic.share(&[Kind::Cold]) > 0.0 {
@@ -162,6 +182,7 @@ impl Workload {
         let warm_up = Span(std::time::Duration::from_secs(warm_up));
         let load = Load {
             servers,
+            admin,
             connections: self.connections,
             threads: self.threads,
             rate: None,

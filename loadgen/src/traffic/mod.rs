@@ -6,7 +6,7 @@ pub mod list;
 mod urls;
 
 use std::iter::{Skip, StepBy};
-use std::slice;
+use std::{mem, slice};
 
 use memchr::memmem;
 use rand::distr::Alphanumeric;
@@ -56,6 +56,10 @@ impl Kind {
         Self::Batch,
         Self::Acquire,
     ];
+
+    pub fn is_api_call(self) -> bool {
+        matches!(self, Self::Create | Self::Batch | Self::Acquire)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +103,10 @@ impl Traffic {
         }
     }
 
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.mix.iter().map(|part| part.0)
+    }
+
     /// The share of requests that are of these kinds, from 0 to 1.
     pub fn share(&self, kinds: &[Kind]) -> f64 {
         let chosen = self.mix.iter().filter(|(kind, _)| kinds.contains(kind));
@@ -113,9 +121,10 @@ impl Traffic {
         let query = query.finish();
         let heads = |server| Heads::new(server, load.keep_alive, &query);
         let weights = self.mix.iter().map(|&(_, weight)| weight);
-        Stream {
+        let mut stream = Stream {
             traffic: self,
-            heads: load.servers.iter().map(heads).collect(),
+            upcoming: self.mix[0].0,
+            heads: load.addresses().map(heads).collect(),
             kinds: WeightedIndex::new(weights).expect("the mix was checked"),
             random: Xoshiro256PlusPlus::seed_from_u64(self.seed ^ (thread as u64) << 48),
             picker: Picker::new(self.links.all(), self.keys),
@@ -131,12 +140,16 @@ impl Traffic {
             guesses: 0,
             lucky_guesses: 0,
             acquired: Vec::new(),
-        }
+        };
+        stream.next_kind();
+        stream
     }
 }
 
 pub struct Stream<'a> {
-    traffic: &'a Traffic,
+    pub traffic: &'a Traffic,
+    /// The kind of the next request, which decides the address that it goes to.
+    pub upcoming: Kind,
     heads: Vec<Heads>,
     kinds: WeightedIndex<f64>,
     random: Xoshiro256PlusPlus,
@@ -199,7 +212,8 @@ impl Stream<'_> {
     }
 
     fn next_kind(&mut self) -> Kind {
-        self.traffic.mix[self.random.sample(&self.kinds)].0
+        let drawn = self.traffic.mix[self.random.sample(&self.kinds)].0;
+        mem::replace(&mut self.upcoming, drawn)
     }
 
     fn write_visit(&mut self, server: usize, code: &[u8], out: &mut Vec<u8>) {

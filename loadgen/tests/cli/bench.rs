@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::mock::Mock;
 use crate::{Shell, assert_refused, number};
 
-const TINY: &str = "--links 2000 --rounds 1 --duration 200ms --soak 200ms --json";
+const TINY: &str = "--rounds 1 --duration 200ms --soak 200ms --json";
 /// Or a stall of the machine would count as an outage of Postgres or Redis.
 const PATIENT: &str = "--server-arg=--database-timeout=60s --server-arg=--redis-timeout=3s";
 
@@ -32,18 +32,22 @@ fn measure(benchmark: &str) -> impl Fn(&str) -> f64 {
 
 #[test]
 fn compare_measures_hopwire_nginx_and_the_floor() {
-    let figure = measure("compare");
+    let figure = measure("compare --links 2k");
     for server in ["Hopwire", "nginx", "floor"] {
         assert!(figure(&format!("pipelined: {server}")) > 0.0);
         assert!(figure(&format!("zipf: {server}, CPU a request")) > 0.0);
     }
+    for row in ["connect", "tls", "tls-connect"] {
+        assert!(figure(&format!("{row}: against nginx")) > 0.0);
+    }
+    assert!(figure("half: Hopwire, p99") >= figure("half: Hopwire, p50"));
     assert_eq!(figure("memory: links cached"), 2000.0);
     assert_eq!(figure("clicks, even: miscounted"), 0.0);
 }
 
 #[test]
 fn pools_sends_codes_down_each_path() {
-    let figure = measure("pools --rate 25k");
+    let figure = measure("pools --links 2k --rate 25k");
     for path in ["local", "spot"] {
         assert_eq!(figure(&format!("{path}: codes by this path")), 100.0);
     }
@@ -58,7 +62,7 @@ fn pools_sends_codes_down_each_path() {
 
 #[test]
 fn cluster_measures_a_node_on_all_three_services() {
-    let figure = measure("cluster");
+    let figure = measure("cluster --links 2k");
     for name in [
         "create: pgbench",
         "outbox: drains",
@@ -67,6 +71,16 @@ fn cluster_measures_a_node_on_all_three_services() {
         assert!(figure(name) > 0.0, "{name}");
     }
     assert_eq!(figure("clicks, zipf: miscounted"), 0.0);
+}
+
+#[test]
+fn scale_serves_links_that_do_not_fit_its_cache() {
+    let figure = measure("scale --links 30k");
+    assert!(figure("even: links cached") < 50.0);
+    assert!(figure("even: answered from memory") < 50.0);
+    assert!(figure("zipf: Hopwire") > 0.0);
+    // A target alone takes 70.
+    assert!(figure("disk: a link") > 70.0);
 }
 
 #[test]

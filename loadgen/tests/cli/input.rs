@@ -15,8 +15,8 @@ fn an_unreachable_server_is_one_line() {
     }
     assert_refused(shell.output("run --url localhost:1"), "such as http://");
     assert_refused(
-        shell.output(&format!("run --url {}", shell.url.replace("http", "https"))),
-        "plain HTTP",
+        shell.output(&format!("run --url {}", shell.url.replace("http", "ftp"))),
+        "not a server's address",
     );
 }
 

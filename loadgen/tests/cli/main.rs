@@ -1,5 +1,6 @@
 //! The program as its users run it, against servers on loopback.
 
+mod addresses;
 mod bench;
 mod capacity;
 mod input;
@@ -36,6 +37,7 @@ impl Shell {
             .current_dir(&self.folder);
         command
             .env("HOPWIRE_URL", &self.url)
+            .env_remove("HOPWIRE_API_URL")
             .env("HOPWIRE_API_KEY", KEY);
         command
     }

@@ -7,6 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use hopwire_services::Authority;
+use rustls::crypto::ring;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{HandshakeKind, ServerConfig, ServerConnection, Stream};
 use serde_json::{Value, json};
 
 pub const KEY: &str = "a-key-for-the-mock";
@@ -19,10 +24,12 @@ type Tamper = dyn Fn(usize, String) -> String + Send + Sync;
 pub struct Mock {
     pub url: String,
     pub connections: AtomicUsize,
+    pub full_handshakes: AtomicUsize,
     /// The paths of visits and acquires, in order of arrival.
     pub visits: Mutex<Vec<String>>,
     pub links: Mutex<HashMap<String, String>>,
     codes: AtomicUsize,
+    tls: Option<Arc<ServerConfig>>,
     tamper: Box<Tamper>,
 }
 
@@ -34,29 +41,69 @@ impl Mock {
     pub fn tampering(
         tamper: impl Fn(usize, String) -> String + Send + Sync + 'static,
     ) -> Arc<Self> {
+        Self::listen(None, Box::new(tamper))
+    }
+
+    /// Behind TLS, with a certificate for `localhost` and 127.0.0.1.
+    pub fn secure(
+        authority: &Authority,
+        tamper: impl Fn(usize, String) -> String + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let folder = tempfile::tempdir().unwrap();
+        let [certificate, key] = ["crt", "key"].map(|name| folder.path().join(name));
+        authority.issue(&["localhost", "127.0.0.1"], &certificate, &key);
+        #[expect(deprecated, reason = "it lacks only post-quantum key exchange")]
+        let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(
+                vec![CertificateDer::from_pem_file(certificate).unwrap()],
+                PrivateKeyDer::from_pem_file(key).unwrap(),
+            );
+        Self::listen(Some(config.unwrap().into()), Box::new(tamper))
+    }
+
+    fn listen(tls: Option<Arc<ServerConfig>>, tamper: Box<Tamper>) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let mock = Arc::new(Self {
-            url: format!("http://{}", listener.local_addr().unwrap()),
+            url: format!("{scheme}://{}", listener.local_addr().unwrap()),
             connections: AtomicUsize::new(0),
+            full_handshakes: AtomicUsize::new(0),
             visits: Mutex::default(),
             links: Mutex::default(),
             codes: AtomicUsize::new(0),
-            tamper: Box::new(tamper),
+            tls,
+            tamper,
         });
         let server = mock.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let server = server.clone();
                 server.connections.fetch_add(1, SeqCst);
-                thread::spawn(move || server.serve(stream));
+                thread::spawn(move || server.accept(stream));
             }
         });
         mock
     }
 
-    fn serve(&self, mut stream: TcpStream) -> io::Result<()> {
+    fn accept(&self, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        let mut reader = BufReader::new(stream.try_clone()?);
+        let Some(config) = &self.tls else {
+            return self.serve(stream);
+        };
+        let mut session = ServerConnection::new(config.clone()).unwrap();
+        session.complete_io(&mut stream)?;
+        let is_full = session.handshake_kind() == Some(HandshakeKind::Full);
+        self.full_handshakes.fetch_add(is_full.into(), SeqCst);
+        self.serve(Stream::new(&mut session, &mut stream))?;
+        session.send_close_notify();
+        session.write_tls(&mut stream).map(drop)
+    }
+
+    fn serve(&self, stream: impl Read + Write) -> io::Result<()> {
+        let mut reader = BufReader::new(stream);
         loop {
             let mut head = String::new();
             while !head.ends_with("\r\n\r\n") {
@@ -79,7 +126,8 @@ impl Mock {
                 drop(visits);
                 reply = (self.tamper)(number, reply);
             }
-            stream.write_all(reply.as_bytes())?;
+            reader.get_mut().write_all(reply.as_bytes())?;
+            reader.get_mut().flush()?;
             if reply.is_empty() || reply.contains("Connection: close") {
                 return Ok(());
             }

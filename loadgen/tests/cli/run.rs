@@ -12,9 +12,9 @@ use crate::mock::{Mock, reply};
 use crate::{Shell, assert_refused, number};
 
 /// `auto` is io_uring wherever the kernel allows it.
-const DRIVERS: [&str; 2] = ["--io-driver auto", "--io-driver epoll"];
+pub const DRIVERS: [&str; 2] = ["--io-driver auto", "--io-driver epoll"];
 /// An open loop sends exactly rate × duration requests: here 100.
-const HUNDRED: &str = "--links 20 --connections 4 --warm-up 0s --rate 1000 --duration 100ms";
+pub const HUNDRED: &str = "--links 20 --connections 4 --warm-up 0s --rate 1000 --duration 100ms";
 
 #[test]
 fn every_scenario_is_answered_rightly_on_both_drivers() {

@@ -1,5 +1,7 @@
 //! `compare`: Hopwire on one core, beside nginx and the floor.
 
+mod races;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -8,16 +10,16 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
 
+use self::races::{Goal, Peers};
 use super::process::Server;
 use super::rig::{self, Rig, RigOptions};
-use super::turns::{Entrant, Turns};
+use super::turns::Entrant;
 use super::{clicks, nginx, rules};
 use crate::api::Seeded;
-use crate::engine::KEPT_UP;
 use crate::figure::Figure;
 use crate::options::name_of;
-use crate::results::{Curve, Results};
-use crate::traffic::{Keys, Kind, Link, Links, Traffic};
+use crate::results::Results;
+use crate::traffic::{Keys, Kind, Links, Traffic};
 
 const DATA: &str = "hopwire";
 
@@ -37,7 +39,7 @@ pub struct Compare {
 
 /// In the order in which they run: those that add links come last.
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 enum Row {
     /// Resident memory, empty and with every link cached
     Memory,
@@ -49,6 +51,10 @@ enum Row {
     Even,
     /// Zipf redirects, 16 requests at a time on each connection
     Pipelined,
+    /// Zipf redirects, with a new connection for each
+    Connect,
+    /// Latency of Zipf redirects at half of full load
+    Half,
     /// Latency of Zipf redirects at rising rates
     Latency,
     /// Clicks counted against redirects served, and memory, at full load
@@ -59,6 +65,10 @@ enum Row {
     Uncounted,
     /// Zipf redirects with Hopwire on epoll
     Epoll,
+    /// Zipf redirects over TLS
+    Tls,
+    /// The same, with a new connection and a full handshake for each
+    TlsConnect,
     /// Links with rules, and plain links beside a list of blocked hosts
     Rules,
     /// Durable creates, one a request
@@ -67,25 +77,28 @@ enum Row {
     Batch,
 }
 
+impl Row {
+    fn has_peers(self) -> bool {
+        use Row::*;
+        !matches!(
+            self,
+            Memory | Start | Clicks | Unknown | Rules | Create | Batch
+        )
+    }
+}
+
 impl Compare {
     pub fn run(&self) -> Result<ExitCode> {
         let rows = rig::chosen(&self.only);
-        let with_peers = [
-            Row::Zipf,
-            Row::Even,
-            Row::Pipelined,
-            Row::Latency,
-            Row::Uncounted,
-            Row::Epoll,
-        ];
-        let with_peers = rows.iter().any(|row| with_peers.contains(row));
+        let with_tls = rows.contains(&Row::Tls) || rows.contains(&Row::TlsConnect);
+        let with_peers = rows.iter().any(|row| row.has_peers());
         ensure!(
             !with_peers || self.nginx.is_file(),
             "there is no nginx at {}: install it, or give --nginx",
             self.nginx.display()
         );
         let rig = Rig::new(&self.rig, Results::new("One core, beside nginx", self))?;
-        let mut field = Field::new(rig, with_peers.then_some(&self.nginx))?;
+        let mut field = Field::new(rig, with_peers.then_some(&self.nginx), with_tls)?;
         for row in rows {
             let name = name_of(&row);
             eprintln!("measuring {name}");
@@ -107,33 +120,15 @@ struct Field {
     rig: Rig,
 }
 
-struct Peers {
-    nginx: Server,
-    floor: Server,
-    /// The same codes, all leading to the floor's one target.
-    floor_links: Links,
-}
-
 impl Field {
-    fn new(mut rig: Rig, nginx: Option<&PathBuf>) -> Result<Self> {
+    fn new(mut rig: Rig, nginx: Option<&PathBuf>, with_tls: bool) -> Result<Self> {
         let hopwire = rig.hopwire(DATA, &[])?;
         rig::warm(&hopwire)?;
         rig.note_driver(&hopwire)?;
         let empty_mib = hopwire.resident_mib()?;
         let mut seeded = rig.seed(&hopwire)?;
         nginx::drop_case_twins(&mut seeded);
-        let peers = nginx.map(|program| {
-            let bytes: usize = seeded.iter().map(|link| link.url.len()).sum();
-            let target = format!("{:x<1$}", "https://example.com/", bytes / seeded.len());
-            anyhow::Ok(Peers {
-                nginx: nginx::start(&rig, program, &seeded)?,
-                floor: rig.floor(&target)?,
-                floor_links: seeded
-                    .iter()
-                    .map(|link| Link::new(&link.code, Some(&target)))
-                    .collect(),
-            })
-        });
+        let peers = nginx.map(|program| Peers::start(&rig, program, &seeded, with_tls));
         let (peers, links) = (peers.transpose()?, Links::of(&seeded));
         let step = seeded.len().div_ceil(rig.options.rounds);
         let mut field = Self {
@@ -167,21 +162,31 @@ impl Field {
 
     fn measure(&mut self, row: Row, name: &str) -> Result<Vec<Figure>> {
         self.hopwire.thaw()?;
+        let least = Goal::least;
         match row {
             Row::Memory => self.memory(),
             Row::Start => self.start(),
-            Row::Zipf => self.redirects(name, Keys::Zipf, 1, 1.2, Some(0.85)),
-            Row::Even => self.redirects(name, Keys::Even, 1, 1.3, Some(0.92)),
-            Row::Pipelined => self.redirects(name, Keys::Zipf, 16, 7.0, None),
+            Row::Zipf => {
+                let goals = [least(1.2).aim(1.4), least(0.85).aim(0.95)];
+                self.redirects(name, Keys::Zipf, 1, goals)
+            }
+            Row::Even => self.redirects(name, Keys::Even, 1, [least(1.3), least(0.92)]),
+            Row::Pipelined => {
+                self.redirects(name, Keys::Zipf, 16, [least(5.0).aim(10.0), Goal::NONE])
+            }
+            Row::Connect => self.connections(name, least(1.0).aim(1.2)),
+            Row::Half => self.half_load(name),
             Row::Latency => self.latency(),
             Row::Clicks => clicks::measure(&self.rig, &self.hopwire, &self.links),
             Row::Unknown => self.unknown(name),
             Row::Uncounted => self.with("--statistics=false", |field| {
-                field.redirects(name, Keys::Zipf, 1, 1.3, Some(0.92))
+                field.redirects(name, Keys::Zipf, 1, [least(1.3), least(0.92)])
             }),
             Row::Epoll => self.with("--io-driver=epoll", |field| {
-                field.redirects(name, Keys::Zipf, 1, 1.15, None)
+                field.redirects(name, Keys::Zipf, 1, [least(1.15), Goal::NONE])
             }),
+            Row::Tls => self.tls(name, true, least(1.2)),
+            Row::TlsConnect => self.tls(name, false, least(1.2)),
             Row::Rules => self
                 .hopwire
                 .freeze()
@@ -240,75 +245,6 @@ impl Field {
         ])
     }
 
-    fn redirects(
-        &self,
-        row: &str,
-        keys: Keys,
-        pipeline: usize,
-        times_nginx: f64,
-        of_floor: Option<f64>,
-    ) -> Result<Vec<Figure>> {
-        let peers = self.peers.as_ref().expect("they were started for this row");
-        let entrants = [
-            (&self.hopwire, &self.links),
-            (&peers.nginx, &self.links),
-            (&peers.floor, &peers.floor_links),
-        ];
-        let [hopwire, nginx, floor] = self.rig.take_turns(entrants.map(|(server, links)| {
-            let mut entrant = Entrant::new(&self.rig, server, Traffic::visits(links, keys));
-            entrant.load.pipeline = pipeline;
-            entrant
-        }))?;
-        let mut figures = hopwire.ours(row).to_vec();
-        for peer in [&nginx, &floor] {
-            figures.extend([peer.rate(row), peer.cost(row)]);
-        }
-        figures.extend(against(row, &hopwire, &nginx, Some(times_nginx)));
-        figures.extend(against(row, &hopwire, &floor, of_floor));
-        Ok(figures)
-    }
-
-    fn latency(&mut self) -> Result<Vec<Figure>> {
-        const STEP: f64 = 25_000.0;
-        const SHOWN: f64 = 50_000.0;
-        let nginx = &self
-            .peers
-            .as_ref()
-            .expect("they were started for this row")
-            .nginx;
-        let mut figures = Vec::new();
-        for server in [&self.hopwire, nginx] {
-            self.hopwire.freeze()?;
-            let (name, mut points) = (&server.name, Vec::new());
-            for rate in (1..).map(|step| f64::from(step) * STEP) {
-                let visits = Traffic::visits(&self.links, Keys::Zipf);
-                let tally = Entrant::new(&self.rig, server, visits)
-                    .at_rate(rate)
-                    .turn()?
-                    .tally;
-                let latencies = tally.latencies();
-                points.push((rate, latencies.micros(99.0)));
-                if rate == SHOWN {
-                    let curve = Curve::of_percentiles("Redirects at 50,000/s", name, &latencies);
-                    self.rig.results.percentiles.push(curve);
-                    figures.extend([50.0, 99.0].map(|percentile| {
-                        let name = format!("latency: {name}, p{percentile} at 50,000/s");
-                        Figure::new(&name, "µs", [latencies.micros(percentile)])
-                    }));
-                }
-                if rate >= SHOWN && tally.rate() < KEPT_UP * rate {
-                    break;
-                }
-            }
-            self.rig.results.rates.push(Curve {
-                plot: "Redirects, p99".into(),
-                name: name.clone(),
-                points,
-            });
-        }
-        Ok(figures)
-    }
-
     fn unknown(&self, row: &str) -> Result<Vec<Figure>> {
         let guesses = || self.entrant(Traffic::of(Kind::Unknown));
         let lookups = || {
@@ -325,7 +261,7 @@ impl Field {
             .rig
             .take_turns([guesses(), visits.named("redirects")])?;
         let mut figures = unknown.ours(row).to_vec();
-        figures.extend(against(row, &unknown, &redirects, Some(1.0)));
+        figures.extend(Goal::least(1.0).against(row, &unknown, &redirects));
         figures.push(Figure::new("unknown: reach the store", "%", [share]).at_most(1.0));
         Ok(figures)
     }
@@ -335,7 +271,8 @@ impl Field {
         let visits = self.entrant(Traffic::visits(&self.links, Keys::Zipf));
         let [creates, redirects] = self.rig.take_turns([creates, visits.named("redirects")])?;
         let mut figures = creates.ours(row).to_vec();
-        figures.push(creates.rate_against(row, &redirects).at_least(1.0 / 3.0));
+        let share = creates.rate_against(row, &redirects);
+        figures.push(share.at_least(1.0 / 3.0).aim(0.5));
         Ok(figures)
     }
 
@@ -349,13 +286,4 @@ impl Field {
         let links = Figure::new("batch: links", "/s", links).note(batches.rate(row).note);
         Ok(vec![links.at_least(250_000.0)])
     }
-}
-
-/// The ratio by rate and by CPU, both held to the target.
-fn against(row: &str, ours: &Turns, peer: &Turns, target: Option<f64>) -> [Figure; 2] {
-    let ratios = [ours.rate_against(row, peer), ours.cost_against(row, peer)];
-    ratios.map(|ratio| match target {
-        Some(target) => ratio.at_least(target),
-        None => ratio,
-    })
 }

@@ -1,0 +1,163 @@
+//! `scale`: many links on SQLite, behind a cache that holds a tenth of them.
+
+use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::process::Server;
+use super::rig::{self, Rig, RigOptions};
+use super::turns::Entrant;
+use crate::figure::{Better, Figure, median, number};
+use crate::machine::{self, MIB};
+use crate::options::name_of;
+use crate::results::{Curve, Results};
+use crate::traffic::{Keys, Link, Links, Traffic};
+
+const DATA: &str = "hopwire";
+/// What a seeded link takes in the cache. The figures show what share of them it came to hold.
+const CACHED_LINK_BYTES: usize = 112;
+const SMALLEST_CACHE_BYTES: usize = 1 << 20;
+
+#[derive(clap::Args, Serialize)]
+#[command(mut_arg("links", |links| links.default_value("20000000")))]
+#[command(mut_arg("soak", |soak| soak.help("Load that each kind of traffic gets first, to settle the cache")))]
+pub struct Scale {
+    #[command(flatten)]
+    #[serde(flatten)]
+    rig: RigOptions,
+}
+
+impl Scale {
+    pub fn run(&self) -> Result<ExitCode> {
+        let title = "Many links, a tenth of them cached";
+        let mut rig = Rig::new(&self.rig, Results::new(title, self))?;
+        let bytes = SMALLEST_CACHE_BYTES.max(self.rig.links * CACHED_LINK_BYTES / 10);
+        let cache = format!("--cache-size={bytes}B");
+        let links = seed(&mut rig, &cache)?;
+        let server = start(&mut rig, &cache)?;
+        for keys in [Keys::Zipf, Keys::Even] {
+            redirects(&mut rig, &server, &links, keys)?;
+        }
+        rig.finish()
+    }
+}
+
+/// Shows them at once too, since the whole takes minutes.
+fn add(rig: &mut Rig, figures: impl IntoIterator<Item = Figure>) {
+    for figure in figures {
+        eprintln!("{}: {}", figure.name, figure.show(figure.value));
+        rig.results.figures.push(figure);
+    }
+}
+
+fn cost(name: &str, unit: &str, value: f64) -> Figure {
+    Figure::new(name, unit, [value]).better(Better::Lower)
+}
+
+fn seed(rig: &mut Rig, cache: &str) -> Result<Links> {
+    let (server, count) = (rig.hopwire(DATA, &[cache])?, rig.options.links);
+    rig::warm(&server)?;
+    rig.note_driver(&server)?;
+    eprintln!("seeding {} links", number(count as f64));
+    let (mut links, began) = (Vec::with_capacity(count), Instant::now());
+    // How many links there were, and when, after each batch.
+    let mut marks = vec![(0, 0.0)];
+    let plain = |url| json!({ "url": url });
+    server.api.seed_in_batches(count, plain, |batch| {
+        links.extend(batch.iter().map(|it| Link::new(&it.code, Some(&it.url))));
+        marks.push((links.len(), began.elapsed().as_secs_f64()));
+    })?;
+    let seconds = began.elapsed().as_secs_f64();
+    let cpu = machine::process_cpu(server.pid())?.as_secs_f64();
+    let peak = server.peak_mib()?;
+    server.stop()?;
+
+    let (last, tenth) = (marks.len() - 1, (marks.len() - 1).div_ceil(10));
+    let rate = |name, from: usize| {
+        let (start, end) = (marks[from], marks[from + tenth]);
+        let rate = (end.0 - start.0) as f64 / (end.1 - start.1);
+        Figure::new(name, "/s", [rate]).better(Better::Higher)
+    };
+    let bytes = bytes_in(&rig.path(DATA))? as f64;
+    let figures = [
+        cost("seed: time", "s", seconds).note(format!("server {:.0}% busy", 100.0 * cpu / seconds)),
+        rate("seed: the first tenth", 0),
+        rate("seed: the last tenth", last - tenth),
+        cost("seed: peak memory", "MiB", peak),
+        cost("disk: all links", "MiB", bytes / MIB).note("with the events of the last minutes"),
+        cost("disk: a link", "bytes", bytes / count as f64),
+    ];
+    add(rig, figures);
+    Ok(links.into_iter().collect())
+}
+
+fn start(rig: &mut Rig, cache: &str) -> Result<Server> {
+    let server = rig.hopwire(DATA, &[cache])?;
+    server.wait_until("become ready", Duration::from_millis(1), |api| {
+        Ok(api.request("GET", "/readyz", None)?.status == 200)
+    })?;
+    let ready = server.started.elapsed().as_secs_f64();
+    rig::warm(&server)?;
+    let figures = [
+        cost("start: ready", "ms", ready * 1e3),
+        cost("start: warm", "s", server.started.elapsed().as_secs_f64()),
+        cost("start: memory", "MiB", server.resident_mib()?),
+    ];
+    add(rig, figures);
+    Ok(server)
+}
+
+fn redirects(rig: &mut Rig, server: &Server, links: &Links, keys: Keys) -> Result<()> {
+    let row = name_of(&keys);
+    let label = |what| format!("{row}: {what}");
+    let metric = |name| server.api.metrics()?.sum(name);
+    let entrant = || Entrant::new(rig, server, Traffic::visits(links, keys));
+    server.forget_peak_memory()?;
+    let mut settling = entrant();
+    settling.load.duration = rig.options.soak.0;
+    settling.turn()?;
+
+    let slow_before = metric("hopwire_slow_visits_total")?;
+    let full = entrant().rounds(rig)?;
+    let slow = metric("hopwire_slow_visits_total")? - slow_before;
+    let hits = 100.0 * (1.0 - slow / full.total().right as f64);
+    let half = entrant().at_rate(median(full.rates()) / 2.0).rounds(rig)?;
+    let cached = 100.0 * metric("hopwire_cache_links")? / links.all().len() as f64;
+    let waiting = metric("hopwire_clicks_spooled_total")? - metric("hopwire_clicks_folded_total")?;
+
+    add(rig, full.ours(&row));
+    let p99 = half.percentile(&label("p99 at half that rate"), 99.0);
+    let disk = bytes_in(&rig.path(DATA))? as f64 / MIB;
+    let served = format!("of {} so far", number(server.visits.get() as f64));
+    let figures = [
+        p99.better(Better::Lower),
+        Figure::new(&label("answered from memory"), "%", [hits]).better(Better::Higher),
+        Figure::new(&label("links cached"), "%", [cached]),
+        cost(&label("peak memory"), "MiB", server.peak_mib()?),
+        Figure::new(&label("clicks not yet counted"), "", [waiting]).note(served),
+        Figure::new(&label("disk, with clicks"), "MiB", [disk]),
+    ];
+    add(rig, figures);
+    let plot = "Many links, at half of full load";
+    let curve = Curve::of_percentiles(plot, &row, &half.total().latencies());
+    rig.results.percentiles.push(curve);
+    Ok(())
+}
+
+fn bytes_in(folder: &Path) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        bytes += match entry.metadata() {
+            Ok(found) if found.is_dir() => bytes_in(&entry.path())?,
+            // A running server removes spool files.
+            found => found.map_or(0, |file| file.len()),
+        };
+    }
+    Ok(bytes)
+}

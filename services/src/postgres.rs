@@ -8,10 +8,10 @@ use std::process::Command;
 use crate::folder::Folder;
 use crate::programs::{program, run};
 use crate::service::{Recipe, deref_to_service};
-use crate::{Options, Port, Relay, Service, certificates};
+use crate::{Options, Port, Relay, Service, certificates, wait_until};
 
-const USER: &str = "hopwire";
-const DATABASE: &str = "postgres";
+pub(crate) const USER: &str = "hopwire";
+pub(crate) const DATABASE: &str = "postgres";
 
 /// Postgres with its default durability, and a superuser `hopwire` who needs no password.
 pub struct Postgres {
@@ -49,6 +49,33 @@ impl Postgres {
                 // A linguistic collation would differ between machines.
                 .args(["--encoding=UTF8", "--locale=C"]),
         );
+        Self::serve(folder, options, tls)
+    }
+
+    /// A copy that streams from this server, whose commits wait for it from now on.
+    pub fn start_standby(&self) -> Self {
+        let folder = Folder::unprivileged("standby");
+        run(Command::new(program("pg_basebackup"))
+            .args(["--write-recovery-conf", "--checkpoint=fast", "--no-sync"])
+            .args(["--no-manifest", "--dbname", &self.url(), "--pgdata"])
+            .arg(folder.path().join("data")));
+        let standby = Self::serve(folder, &Options::new(), self.tls);
+        self.sql("ALTER SYSTEM SET synchronous_standby_names = '*'");
+        self.sql("SELECT pg_reload_conf()");
+        wait_until("the standby is synchronous", || {
+            self.sql("SELECT sync_state FROM pg_stat_replication") == "sync"
+        });
+        // It is the checkpointer that tells commits to wait, once it has read the setting.
+        self.sql("CHECKPOINT");
+        standby
+    }
+
+    /// Makes a standby a primary, with no standby of its own.
+    pub fn promote(&self) {
+        assert_eq!(self.sql("SELECT pg_promote(wait_seconds => 90)"), "t");
+    }
+
+    fn serve(folder: Folder, options: &Options, tls: bool) -> Self {
         let port = Port::reserve();
         let mut settings = vec![
             format!("port={}", port.number()),
@@ -111,14 +138,7 @@ impl Postgres {
 
     #[track_caller]
     pub fn sql_in(&self, database: &str, statements: &str) -> String {
-        run(Command::new(program("psql"))
-            .args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only"])
-            .args([
-                "--command",
-                statements,
-                &self.url_of(self.address(), database),
-            ])
-            .env("PGCLIENTENCODING", "UTF8"))
+        psql(&self.url_of(self.address(), database), statements)
     }
 
     fn url_of(&self, address: SocketAddr, database: &str) -> String {
@@ -131,6 +151,14 @@ impl Postgres {
             self.ca_file().display()
         )
     }
+}
+
+#[track_caller]
+pub(crate) fn psql(url: &str, statements: &str) -> String {
+    run(Command::new(program("psql"))
+        .args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only"])
+        .args(["--command", statements, url])
+        .env("PGCLIENTENCODING", "UTF8"))
 }
 
 /// Reads the lock file, as `pg_ctl` does. Its lines are the process id, five that do not matter

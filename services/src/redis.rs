@@ -13,6 +13,7 @@ use crate::{Options, Port, Relay, Service};
 /// `--appendonly no`.
 pub struct Redis {
     service: Service,
+    password: Option<&'static str>,
 }
 
 deref_to_service!(Redis);
@@ -26,15 +27,26 @@ impl Redis {
     }
 
     pub fn start_with(options: &Options) -> Self {
+        // Without fsync a write still reaches the kernel before its reply leaves.
+        let persistent = Options::new().args(["--appendonly", "yes", "--appendfsync", "no"]);
+        Self::launch(Folder::new("redis"), persistent, None, options)
+    }
+
+    /// `first` starts the command line, where a settings file must stand.
+    pub(crate) fn launch(
+        folder: Folder,
+        first: Options,
+        password: Option<&'static str>,
+        options: &Options,
+    ) -> Self {
         let port = Port::reserve();
         let recipe = Recipe {
             name: "Redis",
             program: program("redis-server"),
-            base: Options::new()
+            base: first
                 .args(["--bind", "127.0.0.1", "--port", &port.number().to_string()])
-                // Without fsync a write still reaches the kernel before its reply leaves.
-                .args(["--save", "", "--appendonly", "yes", "--appendfsync", "no"]),
-            folder: Folder::new("redis"),
+                .args(["--save", ""]),
+            folder,
             port,
             // It answers LOADING until its data is in, and NOAUTH if given a password.
             is_ready: |redis| {
@@ -46,6 +58,7 @@ impl Redis {
         };
         Self {
             service: Service::start(recipe, options),
+            password,
         }
     }
 
@@ -62,6 +75,7 @@ impl Redis {
     pub fn command(&self, words: &[&str]) -> String {
         run(Command::new(program("redis-cli"))
             .args(["-u", &self.url(), "-e", "--raw"])
+            .envs(self.password.map(|password| ("REDISCLI_AUTH", password)))
             .args(words))
     }
 

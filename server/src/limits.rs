@@ -16,6 +16,8 @@ use crate::registry::Caller;
 
 /// For this long a client may get ahead of its limit on other nodes. It then waits that off.
 const SHARE_EVERY: Duration = Duration::from_millis(100);
+/// Enough to spread the counts over a Redis Cluster's shards, and few enough to batch them.
+const SHARD_GROUPS: u64 = 256;
 
 /// Adds microseconds to each key's debt, by Redis's clock, and returns the debts.
 const ADD_DEBTS: &str = "
@@ -138,23 +140,29 @@ impl Limits {
         let Some(redis) = &self.base.redis else {
             return;
         };
+        // A script's keys must be on one shard, so on a cluster each group gets a script of its own.
+        let groups = if redis.is_cluster() { SHARD_GROUPS } else { 1 };
+        let mut spent = Vec::from_iter(spent.into_iter().map(|(subject, time)| {
+            let hidden = hide(subject, &self.base.store.secret);
+            (hidden % groups, hidden, subject, time)
+        }));
+        spent.sort_unstable_by_key(|&(group, ..)| group);
         for chunk in spent.chunks(1_000) {
-            let mut script = redis::pipe();
-            script.cmd("EVAL").arg(ADD_DEBTS).arg(chunk.len());
-            for (subject, _) in chunk {
-                script.arg(format!(
-                    "{}:limit:{kind:?}:{:x}",
-                    redis.prefix,
-                    hide(*subject, &self.base.store.secret)
-                ));
+            let mut scripts = redis::pipe();
+            for members in chunk.chunk_by(|one, next| one.0 == next.0) {
+                scripts.cmd("EVAL").arg(ADD_DEBTS).arg(members.len());
+                for (group, hidden, ..) in members {
+                    let prefix = &redis.prefix;
+                    scripts.arg(format!("{prefix}:limit:{kind:?}:{{{group}}}:{hidden:x}"));
+                }
+                for (.., time) in members {
+                    scripts.arg(time.as_micros() as u64);
+                }
             }
-            for (_, time) in chunk {
-                script.arg(time.as_micros() as u64);
-            }
-            let Some((debts,)) = redis.run::<(Vec<u64>,)>(&script).await else {
+            let Some(debts) = redis.run::<Vec<Vec<u64>>>(&scripts).await else {
                 return;
             };
-            for ((subject, _), debt) in chunk.iter().zip(debts) {
+            for ((.., subject, _), debt) in chunk.iter().zip(debts.into_iter().flatten()) {
                 limiter.learn(subject, Duration::from_micros(debt), self.started.elapsed());
             }
         }

@@ -76,10 +76,10 @@ impl Node {
         admin_key: String,
     ) -> anyhow::Result<&'static Self> {
         let settings = &config.settings;
-        let redis = settings
-            .redis_url
-            .as_ref()
-            .map(|url| Redis::new(url, settings.redis_timeout, &store.name));
+        let redis = match &settings.redis_url {
+            Some(url) => Some(Redis::open(url, settings.redis_timeout, &store.name).await?),
+            None => None,
+        };
         if !settings.kafka_brokers.is_empty() {
             store.attach_kafka().await?;
         }
@@ -104,7 +104,7 @@ impl Node {
         let base = forever(Base {
             registry,
             is_shared: store.is_shared(),
-            redis: redis.transpose()?,
+            redis,
             config,
             store,
             memory,

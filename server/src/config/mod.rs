@@ -1,6 +1,7 @@
 //! Settings come from a flag, else the environment, else the TOML file, else their default.
 
 mod pools;
+mod service_url;
 mod settings;
 pub mod values;
 
@@ -12,6 +13,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use url::Url;
 
 pub use pools::{DEFAULT_POOL, PoolSettings};
+pub use service_url::{ServiceUrl, host_of};
 pub use settings::{IoDriver, LogFormat, Settings};
 
 const HIDDEN: &str = "********";
@@ -179,21 +181,8 @@ fn shown(key: &str, value: &str) -> toml::Value {
     if key.ends_with("password") {
         return HIDDEN.into();
     }
-    match Url::parse(value) {
-        Ok(mut url) if key.ends_with("_url") => {
-            if url.password().is_some() {
-                url.set_password(Some(HIDDEN)).expect("it has one");
-            }
-            let hide = |pair: &str| match pair.split_once('=') {
-                Some((name, _)) if name.contains("pass") => format!("{name}={HIDDEN}"),
-                _ => pair.into(),
-            };
-            let query = url
-                .query()
-                .map(|query| Vec::from_iter(query.split('&').map(hide)).join("&"));
-            url.set_query(query.as_deref());
-            url.as_str().into()
-        }
+    match ServiceUrl::parse(value) {
+        Some(url) if key.ends_with("_url") => url.to_string().into(),
         _ => value
             .parse()
             .ok()

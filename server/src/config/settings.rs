@@ -11,6 +11,7 @@ use hopwire_core::{Target, reuse};
 use ipnet::IpNet;
 use url::Url;
 
+use super::service_url::{Schemes, ServiceUrl};
 use super::values;
 use crate::store::Partitions;
 
@@ -137,9 +138,9 @@ pub struct Settings {
     #[arg(long, help_heading = "Statistics", default_value = "true", default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set, value_name = "BOOL")]
     pub fold_clicks: bool,
 
-    /// postgres://user:password@host/database [default: SQLite in the data folder]
-    #[arg(long, help_heading = "Postgres", value_name = "URL", value_parser = values::ServiceUrl(&["postgres", "postgresql"]))]
-    pub database_url: Option<Url>,
+    /// postgres://user:password@host/database, with commas between the hosts of a primary and its standbys [default: SQLite in the data folder]
+    #[arg(long, help_heading = "Postgres", value_name = "URL", value_parser = Schemes(&["postgres", "postgresql"]))]
+    pub database_url: Option<ServiceUrl>,
     /// The most connections that this node opens
     #[arg(long, help_heading = "Postgres", default_value = "16", value_name = "COUNT", value_parser = value_parser!(u16).range(4..))]
     pub database_connections: u16,
@@ -159,9 +160,9 @@ pub struct Settings {
     #[arg(long, help_heading = "Postgres", default_value = "2m", value_name = "DURATION", value_parser = values::duration)]
     pub feed_retention: Duration,
 
-    /// redis://host, or rediss:// for TLS. It needs Postgres
-    #[arg(long, help_heading = "Redis", value_name = "URL", value_parser = values::ServiceUrl(&["redis", "rediss", "redis+unix"]))]
-    pub redis_url: Option<Url>,
+    /// redis://host, redis+cluster://host,host or redis+sentinel://host,host/name; rediss for TLS. It needs Postgres
+    #[arg(long, help_heading = "Redis", value_name = "URL", value_parser = Schemes(&["redis", "rediss", "redis+unix", "redis+cluster", "rediss+cluster", "redis+sentinel", "rediss+sentinel"]))]
+    pub redis_url: Option<ServiceUrl>,
     /// The deadline of each call
     #[arg(long, help_heading = "Redis", default_value = "250ms", value_name = "DURATION", value_parser = values::duration)]
     pub redis_timeout: Duration,

@@ -1,11 +1,9 @@
 //! Parsers for the values of settings. Their errors give an example.
 
-use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::builder::TypedValueParser;
 use hopwire_core::limit::Rate;
 use hopwire_core::{Target, reuse};
 use ipnet::IpNet;
@@ -100,30 +98,4 @@ pub fn log_filter(text: &str) -> Result<String, String> {
     tracing_subscriber::EnvFilter::try_new(text)
         .map(|_| text.into())
         .map_err(|error| error.to_string())
-}
-
-/// A URL with one of these schemes. Unlike clap's own errors, its error does not repeat the
-/// value, which holds a password.
-#[derive(Clone)]
-pub struct ServiceUrl(pub &'static [&'static str]);
-
-impl TypedValueParser for ServiceUrl {
-    type Value = Url;
-
-    fn parse_ref(
-        &self,
-        _: &clap::Command,
-        arg: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<Url, clap::Error> {
-        let url = value.to_str().and_then(|text| Url::parse(text).ok());
-        url.filter(|url| self.0.contains(&url.scheme())).ok_or_else(|| {
-            let (flag, scheme) = (arg.and_then(clap::Arg::get_long).unwrap_or_default(), self.0[0]);
-            let message = format!(
-                "--{flag} must look like {scheme}://user:password@host:port, with any @ / # or ? in \
-                 the password percent-encoded\n"
-            );
-            clap::Error::raw(clap::error::ErrorKind::InvalidValue, message)
-        })
-    }
 }

@@ -188,13 +188,15 @@ impl RedisLinks {
     }
 
     fn name(&self, kind: &str, domain: Domain, code: &str) -> String {
-        [
-            &self.redis.prefix,
-            kind,
-            itoa::Buffer::new().format(domain.0),
-            code,
-        ]
-        .join(":")
+        let mut number = itoa::Buffer::new();
+        let (prefix, domain) = (&self.redis.prefix, number.format(domain.0));
+        // Only what is in braces picks the shard, so a link stays with its lock and in order with it.
+        let (open, close) = if self.redis.is_cluster() {
+            (":{", "}")
+        } else {
+            (":", "")
+        };
+        [prefix, ":", kind, open, domain, ":", code, close].concat()
     }
 }
 

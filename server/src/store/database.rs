@@ -18,6 +18,12 @@ pub trait Database: Send + Sync {
     /// return, which mean nothing unless the whole call succeeds.
     async fn write(&self, steps: &[Sql<'_>], each: &mut EachRow<'_>) -> Result<(), WriteError>;
 
+    /// Waits until all that has been read is as durable as a write, for an answer that
+    /// acknowledges something without writing it.
+    async fn confirm_reads(&self) -> Result<(), WriteError> {
+        Ok(())
+    }
+
     /// Changes the schema outside a migration: with no deadline, and on one node at a time.
     async fn maintain(&self, script: &str) -> Result<(), StoreError>;
 

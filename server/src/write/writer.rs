@@ -237,7 +237,7 @@ impl Writer {
     async fn commit(&self, plan: &Plan) -> Result<(), WriteError> {
         let (Base { store, memory, .. }, batch) = (self.base, &plan.batch);
         if batch.links.is_empty() && batch.receipts.is_empty() {
-            return Ok(());
+            return store.db.confirm_reads().await;
         }
         let changes = Vec::from_iter(batch.links.iter().map(|link| Change::of(link)));
         let mut events = Vec::new();

@@ -2,12 +2,17 @@
 
 use std::fmt::Write;
 
-use deadpool_postgres::Object;
+use anyhow::anyhow;
+use tokio_postgres::{Client, IsolationLevel};
 
+use super::first_value;
 use crate::store::database::pending;
 
-/// Holds until the transaction ends. Its key is "hopwire" in ASCII.
-pub(super) const LOCK: &str = "SET LOCAL client_min_messages = warning; SELECT pg_advisory_xact_lock(x'686f7077697265'::bigint)";
+/// Holds until the transaction ends. Its key is "hopwire" in ASCII. The role's own time limits are
+/// lifted, since building an index takes as long as it takes.
+pub(super) const LOCK: &str = "SET LOCAL client_min_messages = warning;
+    SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+    SELECT pg_advisory_xact_lock(x'686f7077697265'::bigint)";
 
 /// How `links` is split. It is fixed at first start.
 #[derive(Clone, Copy)]
@@ -49,14 +54,24 @@ impl Partitions {
     }
 }
 
-pub(super) async fn run(client: &mut Object, migrations: &[String]) -> anyhow::Result<()> {
-    let transaction = client.transaction().await?;
-    let encoding: String = transaction
-        .query_one("SHOW server_encoding", &[])
-        .await?
-        .get(0);
+/// Prepares no statement, since a pooler's sessions are shared.
+pub(super) async fn run(client: &mut Client, migrations: &[String]) -> anyhow::Result<()> {
+    // At any stricter level, a node that waited for the lock would not see what was done meanwhile.
+    let transaction = client
+        .build_transaction()
+        .isolation_level(IsolationLevel::ReadCommitted)
+        .start()
+        .await
+        .map_err(|error| match error.as_db_error() {
+            Some(cause) if cause.message().contains("statement pooling") => {
+                anyhow!("it needs transactions; set PgBouncer's pool_mode to transaction")
+            }
+            _ => error.into(),
+        })?;
+    let encoding = transaction.simple_query("SHOW server_encoding").await?;
+    let encoding = first_value(&encoding).unwrap_or_default();
     anyhow::ensure!(
-        ["UTF8", "SQL_ASCII"].contains(&encoding.as_str()),
+        ["UTF8", "SQL_ASCII"].contains(&encoding),
         "its encoding, {encoding}, cannot hold every code and title. Create it with ENCODING 'UTF8'"
     );
     transaction
@@ -64,14 +79,14 @@ pub(super) async fn run(client: &mut Object, migrations: &[String]) -> anyhow::R
             "{LOCK}; CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)"
         ))
         .await?;
-    let stored: i64 = transaction
-        .query_one("SELECT coalesce(max(version), 0) FROM migrations", &[])
-        .await?
-        .get(0);
+    let stored = transaction
+        .simple_query("SELECT max(version) FROM migrations")
+        .await?;
+    let stored: i64 = first_value(&stored).map_or(Ok(0), str::parse)?;
     for (script, version) in pending(migrations, stored)?.iter().zip(stored + 1..) {
         transaction.batch_execute(script).await?;
         transaction
-            .execute("INSERT INTO migrations VALUES ($1)", &[&version])
+            .batch_execute(&format!("INSERT INTO migrations VALUES ({version})"))
             .await?;
     }
     Ok(transaction.commit().await?)

@@ -1,68 +1,95 @@
 //! Postgres: a pool of connections behind a deadline and a circuit breaker.
 
 mod migrate;
+mod primary;
 mod statement;
 mod tls;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool};
+use deadpool::managed::{Object, Pool, PoolError};
+use deadpool_postgres::ClientWrapper;
 use futures_util::future::{join3, try_join_all};
 use tokio::time::{Instant, timeout, timeout_at};
-use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::SqlState;
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::{Error, SimpleQueryMessage};
 
 pub use migrate::Partitions;
-use statement::{Prepared, in_order};
+use primary::Primary;
+use statement::{Prepared, Rows, in_order};
 
 use super::database::{Database, Dialect, EachRow, Sql, StoreError, WriteError};
 use crate::breaker::Breaker;
+use crate::config::ServiceUrl;
 
-/// A prepared statement keeps the plan that suited its table when that was nearly empty, as the
-/// outbox is at any quiet time, and would scan all of it in a burst. Every query of ours has an
-/// index, and none is worth compiling.
-const PLANNING: &str = "SET enable_seqscan = off; SET jit = off";
+/// For the session if it is ours alone, and else for each transaction.
+const SETTINGS: [(&str, &str); 3] = [
+    // A prepared statement keeps the plan that suited its table when that was nearly empty, as the
+    // outbox is at any quiet time, and would scan all of it in a burst. Every query of ours has an
+    // index, and none is worth compiling.
+    ("enable_seqscan", "off"),
+    ("jit", "off"),
+    // Only a warning tells that a commit has missed the standby.
+    ("client_min_messages", "warning"),
+];
+
+/// Makes the commit wait for the disk and for any synchronous standby, and says if there is one.
+const DURABLY: &str = "SELECT current_setting('synchronous_standby_names') <> '',
+    CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')
+    THEN set_config('synchronous_commit', 'on', true) END";
 
 pub struct Postgres {
-    pool: Pool,
-    tls: MakeRustlsConnect,
+    pool: Pool<Primary>,
     deadline: Duration,
-    begin: String,
+    begin: Begin,
+    /// As of the last write.
+    has_standby: AtomicBool,
     breaker: Breaker,
+}
+
+/// What starts a transaction. Its settings are local to it, so a pooler's other clients get none.
+struct Begin {
+    write: String,
+    pooled_write: String,
+    pooled_read: String,
+}
+
+impl Begin {
+    fn new(deadline: Duration) -> Self {
+        const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+        // A node that stalls inside a transaction must not keep the feed's lock from the others.
+        let whole = deadline.as_millis().min(i32::MAX as u128);
+        let limits = format!(
+            "SET LOCAL statement_timeout = {whole};
+             SET LOCAL lock_timeout = {whole};
+             SET LOCAL idle_in_transaction_session_timeout = {};",
+            whole.div_ceil(2)
+        );
+        let settings = SETTINGS.map(|(name, value)| format!("SET LOCAL {name} = {value};"));
+        let settings = settings.concat();
+        Self {
+            write: format!("{BEGIN}; {limits} {DURABLY}"),
+            pooled_write: format!("{BEGIN}; {limits} {settings} {DURABLY}"),
+            // A standby refuses this, and a pooler may be pointed at one while we stay connected.
+            pooled_read: format!("{BEGIN}, READ WRITE; {limits} {settings}"),
+        }
+    }
 }
 
 impl Postgres {
     /// Connects, and runs the migrations that the database lacks.
     pub async fn open(
-        url: &url::Url,
+        url: &ServiceUrl,
         connections: usize,
         deadline: Duration,
         migrations: &[String],
     ) -> anyhow::Result<Self> {
-        let (mut config, tls) = tls::configure(url).context("--database-url is not usable")?;
-        config
-            .connect_timeout(deadline)
-            // A replica may lag, and its answers would pass for the last word.
-            .target_session_attrs(TargetSessionAttrs::ReadWrite)
-            .keepalives_idle(Duration::from_secs(30));
-        if config.get_application_name().is_none() {
-            config.application_name("hopwire");
-        }
-        let pool = Pool::builder(Manager::new(config, tls.clone()))
-            .max_size(connections)
-            .post_create(Hook::async_fn(|client, _| {
-                Box::pin(async {
-                    client
-                        .batch_execute(PLANNING)
-                        .await
-                        .map_err(HookError::Backend)
-                })
-            }))
-            .build()?;
-        let place = format!("{}{}", url.host_str().unwrap_or_default(), url.path());
+        let primary = Primary::new(url, deadline).context("--database-url is not usable")?;
+        let pool: Pool<Primary> = Pool::builder(primary).max_size(connections).build()?;
+        let place = format!("{}{}", url.hosts(), url.first().path());
         let mut client = timeout(deadline, pool.get())
             .await
             .map_err(anyhow::Error::from)
@@ -71,23 +98,11 @@ impl Postgres {
         migrate::run(&mut client, migrations)
             .await
             .with_context(|| format!("cannot open the database at {place}"))?;
-
-        // A node that stalls inside a transaction must not keep the feed's lock from the others.
-        // The settings are local to it, so that they pass through PgBouncer.
-        let (whole, half) = (deadline.as_millis(), deadline.as_millis().div_ceil(2));
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;
-             SET LOCAL statement_timeout = {whole};
-             SET LOCAL lock_timeout = {whole};
-             SET LOCAL idle_in_transaction_session_timeout = {half};
-             SELECT set_config('synchronous_commit', 'on', true)
-             WHERE current_setting('synchronous_commit') = 'off'"
-        );
         Ok(Self {
             pool,
-            tls,
             deadline,
-            begin,
+            begin: Begin::new(deadline),
+            has_standby: true.into(),
             breaker: Breaker::new("postgres"),
         })
     }
@@ -102,10 +117,10 @@ impl Postgres {
             .admit(|| self.probe())
             .map_err(StoreError::new)?;
         self.guard(deadline, async {
-            let connection = Connection(Some(self.pool.get().await.map_err(describe)?));
+            let connection = Connection::take(&self.pool).await?;
+            let prepare = |sql| Prepared::new(connection.client(), sql, connection.is_pooled);
             let steps = steps.iter().filter(|sql| !sql.is_empty());
-            let prepared =
-                try_join_all(steps.map(|sql| Prepared::new(connection.client(), sql))).await?;
+            let prepared = try_join_all(steps.map(prepare)).await?;
             Ok((connection, prepared))
         })
         .await
@@ -127,30 +142,65 @@ impl Postgres {
             .await
             .unwrap_or_else(late)
             .map_err(StoreError::new);
-        result.inspect_err(|error| {
-            self.breaker.failed(error);
-            // After a failover the idle ones may be dead too, and would each take a deadline to tell.
-            self.pool.retain(|_, _| false);
-        })
+        result.inspect_err(|error| self.failed(error))
+    }
+
+    fn failed(&self, error: &StoreError) {
+        self.breaker.failed(error);
+        // After a failover the idle ones may be dead too, and would each take a deadline to tell.
+        self.pool.retain(|_, _| false);
+        self.pool.manager().doubt();
     }
 
     fn probe(&self) -> impl Future<Output = bool> + use<> {
         let (pool, deadline) = (self.pool.clone(), self.deadline);
-        let call = async move {
-            let connection = Connection(Some(pool.get().await.ok()?));
-            connection.client().batch_execute("SELECT 1").await.ok()?;
-            connection.release();
-            Some(())
-        };
-        async move { timeout(deadline, call).await == Ok(Some(())) }
+        async move {
+            let call = async {
+                let connection = Connection::take(&pool).await.ok()?;
+                connection.client().batch_execute("SELECT 1").await.ok()?;
+                connection.release();
+                Some(())
+            };
+            let is_back = timeout(deadline, call).await == Ok(Some(()));
+            if !is_back {
+                pool.manager().doubt();
+            }
+            is_back
+        }
     }
 
-    /// Postgres does not notice a closed connection until the query has something to send.
+    /// Postgres does not notice a closed connection until the query has something to send. Never
+    /// for a write: a commit that waits for the standby would become visible without it.
     fn cancel(&self, connection: &Connection) {
-        let (token, tls) = (connection.client().cancel_token(), self.tls.clone());
+        let token = connection.client().cancel_token();
+        let tls = self.pool.manager().tls.clone();
         tokio::spawn(timeout(self.deadline, async move {
             token.cancel_query(tls).await
         }));
+    }
+
+    /// One round trip: requests go out in the order in which they are first polled, and after an
+    /// error the COMMIT rolls back. That is the inner error; after the outer, anything may be so.
+    async fn transact(
+        &self,
+        client: &ClientWrapper,
+        begin: &str,
+        steps: &[Prepared<'_>],
+    ) -> anyhow::Result<Result<Vec<Rows>, Error>> {
+        let (begun, steps, committed) = join3(
+            client.simple_query(begin),
+            in_order(Vec::from_iter(steps.iter().map(|step| step.run(client)))),
+            client.batch_execute("COMMIT"),
+        )
+        .await;
+        if let Some(has_standby) = begun.as_deref().ok().and_then(first_value) {
+            self.has_standby.store(has_standby == "t", Relaxed);
+        }
+        match begun.and(steps.into_iter().collect::<Result<Vec<_>, _>>()) {
+            Ok(rows) => Ok(committed.map(|()| Ok(rows))?),
+            Err(error) if error.as_db_error().is_some() && committed.is_ok() => Ok(Err(error)),
+            Err(error) => Err(error.into()),
+        }
     }
 }
 
@@ -172,9 +222,17 @@ impl Database for Postgres {
         }
         let (deadline, steps) = (Instant::now() + self.deadline, [sql]);
         let (connection, prepared) = self.prepare(&steps, deadline).await?;
-        let query = async { Ok(prepared[0].run(connection.client()).await?) };
-        let rows = self.guard(deadline, query).await;
-        let rows = rows.inspect_err(|_| self.cancel(&connection))?;
+        let client = connection.client();
+        let rows = if connection.is_pooled {
+            // Its own time limit ends it. A cancel could reach the session's next client.
+            let query = self.transact(client, &self.begin.pooled_read, &prepared);
+            let query = async { Ok(Box::pin(query).await??.remove(0)) };
+            self.guard(deadline, query).await?
+        } else {
+            let query = async { Ok(prepared[0].run(client).await?) };
+            let rows = self.guard(deadline, query).await;
+            rows.inspect_err(|_| self.cancel(&connection))?
+        };
         self.breaker.succeeded();
         connection.release();
         rows.iter().try_for_each(|row| each(row))
@@ -186,35 +244,42 @@ impl Database for Postgres {
             .prepare(steps, deadline)
             .await
             .map_err(WriteError::NotCommitted)?;
-        let client = connection.client();
-        // One round trip: requests go out in the order in which they are first polled, and after
-        // an error the COMMIT rolls back.
-        let pipeline = async {
-            let steps = in_order(prepared.iter().map(|step| step.run(client)));
-            let (begun, steps, committed) = join3(
-                client.batch_execute(&self.begin),
-                steps,
-                client.batch_execute("COMMIT"),
-            )
-            .await;
-            match begun.and(steps.into_iter().collect::<Result<Vec<_>, _>>()) {
-                Ok(rows) => committed.map(|()| Ok(rows)),
-                Err(error) if error.as_db_error().is_some() && committed.is_ok() => Ok(Err(error)),
-                Err(error) => Err(error),
-            }
-            .map_err(anyhow::Error::from)
+        let begin = match connection.is_pooled {
+            true => &self.begin.pooled_write,
+            false => &self.begin.write,
         };
+        let transaction = self.transact(connection.client(), begin, &prepared);
         let outcome = self
-            .guard(deadline, pipeline)
+            .guard(deadline, transaction)
             .await
             .map_err(WriteError::OutcomeUnknown)?;
-        self.breaker.succeeded();
-        connection.release();
-        let rows = outcome.map_err(rolled_back)?;
+        let rows = match outcome {
+            // It was made read-only under us, as in a planned switch to another host.
+            Err(error) if error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => {
+                let error = StoreError::new(anyhow::Error::from(error));
+                self.failed(&error);
+                return Err(WriteError::NotCommitted(error));
+            }
+            outcome => {
+                self.breaker.succeeded();
+                connection.release();
+                outcome.map_err(rolled_back)?
+            }
+        };
         rows.iter()
             .flatten()
             .try_for_each(|row| each(row))
             .map_err(WriteError::OutcomeUnknown)
+    }
+
+    /// A commit whose wait was cancelled, or cut by a restart, is visible though the standby lacks
+    /// it. Commits reach the standby in order, so a later one vouches for it.
+    async fn confirm_reads(&self) -> Result<(), WriteError> {
+        if !self.has_standby.load(Relaxed) {
+            return Ok(());
+        }
+        let touch = Sql::new("UPDATE installation SET name = name", []);
+        self.write(&[touch], &mut |_| Ok(())).await
     }
 
     async fn maintain(&self, script: &str) -> Result<(), StoreError> {
@@ -234,7 +299,15 @@ impl Database for Postgres {
     }
 }
 
-fn rolled_back(error: tokio_postgres::Error) -> WriteError {
+/// The first column of the first row of a simple query's answer.
+fn first_value(answer: &[SimpleQueryMessage]) -> Option<&str> {
+    answer.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => row.get(0),
+        _ => None,
+    })
+}
+
+fn rolled_back(error: Error) -> WriteError {
     const CONFLICTS: [SqlState; 3] = [
         SqlState::UNIQUE_VIOLATION,
         SqlState::NOT_NULL_VIOLATION,
@@ -247,28 +320,38 @@ fn rolled_back(error: tokio_postgres::Error) -> WriteError {
 }
 
 /// The pool's own message would repeat its cause.
-fn describe(error: deadpool_postgres::PoolError) -> anyhow::Error {
+fn describe(error: PoolError<anyhow::Error>) -> anyhow::Error {
     match error {
-        deadpool_postgres::PoolError::Backend(cause) => cause.into(),
-        other => other.into(),
+        PoolError::Backend(cause) => cause,
+        other => anyhow::anyhow!("{other}"),
     }
 }
 
 /// Closes on drop unless released, since a call that was cut short may still be running on it.
-struct Connection(Option<Object>);
+struct Connection {
+    object: Option<Object<Primary>>,
+    is_pooled: bool,
+}
 
 impl Connection {
-    fn client(&self) -> &Object {
-        self.0.as_ref().expect("it is there until released")
+    async fn take(pool: &Pool<Primary>) -> anyhow::Result<Self> {
+        Ok(Self {
+            object: Some(pool.get().await.map_err(describe)?),
+            is_pooled: pool.manager().is_pooled(),
+        })
+    }
+
+    fn client(&self) -> &ClientWrapper {
+        self.object.as_ref().expect("it is there until released")
     }
 
     fn release(mut self) {
-        self.0 = None;
+        self.object = None;
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        drop(self.0.take().map(Object::take));
+        drop(self.object.take().map(Object::take));
     }
 }

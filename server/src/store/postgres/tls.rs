@@ -8,19 +8,19 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use tokio_postgres::config::{Config, SslMode};
+use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
-use url::Url;
+
+use crate::config::ServiceUrl;
 
 /// Reads the modes as libpq does, except that whatever checks the certificate also checks its name.
-pub(super) fn configure(url: &Url) -> anyhow::Result<(Config, MakeRustlsConnect)> {
-    let option = |name| {
-        url.query_pairs()
-            .find(|(key, _)| key == name)
-            .map(|(_, value)| value)
+pub(super) fn configure(url: &ServiceUrl) -> anyhow::Result<(SslMode, MakeRustlsConnect)> {
+    let (mode, root_file) = (url.option("sslmode"), url.option("sslrootcert"));
+    let usual = match root_file.as_deref() {
+        Some("system") => "verify-full",
+        _ => "prefer",
     };
-    let root_file = option("sslrootcert");
-    let (mode, checks) = match option("sslmode").as_deref().unwrap_or("prefer") {
+    let (mode, checks) = match mode.as_deref().unwrap_or(usual) {
         "disable" => (SslMode::Disable, false),
         "allow" | "prefer" => (SslMode::Prefer, false),
         "require" => (SslMode::Require, root_file.is_some()),
@@ -28,23 +28,7 @@ pub(super) fn configure(url: &Url) -> anyhow::Result<(Config, MakeRustlsConnect)
         other => bail!("unknown sslmode `{other}`; use disable, prefer, require or verify-full"),
     };
 
-    let is_ours = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
-    let others = url
-        .query()
-        .unwrap_or_default()
-        .split('&')
-        .filter(|pair| !is_ours(pair));
-    let mut plain = url.clone();
-    plain.set_query(Some(&Vec::from_iter(others).join("&")));
-    let mut config: Config = plain.as_str().parse()?;
-    config.ssl_mode(mode);
-
-    #[expect(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, which Postgres does not offer by default"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    let tls = ClientConfig::builder_with_provider(provider.into())
+    let tls = ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions()?;
     let tls = if checks {
         tls.with_root_certificates(roots(root_file.as_deref())?)
@@ -53,7 +37,7 @@ pub(super) fn configure(url: &Url) -> anyhow::Result<(Config, MakeRustlsConnect)
         tls.dangerous()
             .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
     };
-    Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
+    Ok((mode, MakeRustlsConnect::new(tls.with_no_client_auth())))
 }
 
 fn roots(file: Option<&str>) -> anyhow::Result<RootCertStore> {

@@ -17,8 +17,9 @@ fn assert_refused(url: &str, words: &str) {
 }
 
 #[test]
-fn nodes_that_start_together_migrate_once() {
-    let flags = Store::Postgres.flags();
+fn nodes_that_start_together_migrate_once_whatever_the_default_isolation() {
+    let strict = "?options=-c%20default_transaction_isolation%3Dserializable";
+    let flags = vec![Store::Postgres.flags().remove(0) + strict];
     let nodes = at_once(4, |_| {
         Server::with_flags(flags.clone(), "reuse_window = 'forever'")
     });
@@ -76,6 +77,7 @@ fn verify_full_checks_the_name_and_the_authority() {
         "invalid peer certificate",
     );
     assert_refused(&format!("{unchecked}?sslmode=verify-full"), "certificate");
+    assert_refused(&format!("{unchecked}?sslrootcert=system"), "certificate");
     assert_refused(&format!("{unchecked}?sslmode=disable"), "no encryption");
     let plain = Store::Postgres.flags()[0].replace("--database-url=", "");
     assert_refused(&format!("{plain}?sslmode=require"), "TLS");

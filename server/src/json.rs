@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::{Error, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::problem::Problem;
 
@@ -76,6 +76,7 @@ impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for Bounded<T
                         return Err(A::Error::custom(format_args!("takes at most {MOST} items")));
                     }
                     items.push(item);
+                    crate::pace::pause();
                 }
                 Ok(items)
             }
@@ -85,6 +86,11 @@ impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for Bounded<T
             .deserialize_seq(Items::<T, MOST>(PhantomData))
             .map(Self)
     }
+}
+
+/// For `serialize_with`, on a list that may be long.
+pub fn paced<S: Serializer>(items: &[impl Serialize], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(items.iter().inspect(|_| crate::pace::pause()))
 }
 
 /// Tells a field that is `null` (`Some(None)`) from one that is absent, with `#[serde(default)]`.

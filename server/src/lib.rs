@@ -29,6 +29,7 @@ mod limits;
 mod log;
 mod metrics;
 pub mod node;
+mod pace;
 mod passwords;
 pub mod pool;
 pub mod problem;

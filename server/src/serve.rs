@@ -17,7 +17,7 @@ pub fn runtime(settings: &Settings) -> std::io::Result<Runtime> {
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("background")
-        .on_thread_start(crate::tasks::give_way)
+        .on_thread_start(crate::pace::give_way)
         .enable_all()
         .build()
 }

@@ -8,17 +8,6 @@ use tokio::sync::watch;
 
 use crate::problem::Problem;
 
-/// Puts this thread behind the workers, so that bulk work does not delay redirects. Against a busy
-/// worker it still gets a quarter of a core.
-pub fn give_way() {
-    use rustix::process::{getpid, getpriority_process, setpriority_process};
-    // Linux has a priority for each thread. It is set from the first thread's, since a new thread
-    // inherits its maker's. Where that is refused, threads just stay equal.
-    if let Ok(usual) = getpriority_process(Some(getpid())) {
-        let _ = setpriority_process(Some(rustix::thread::gettid()), usual + 5);
-    }
-}
-
 pub struct Tasks {
     runtime: Handle,
     failed: watch::Sender<Option<&'static str>>,
@@ -50,7 +39,7 @@ impl Tasks {
         task: impl Future<Output = ()> + Send + 'static,
     ) {
         let run = move || {
-            give_way();
+            crate::pace::give_way();
             self.runtime.block_on(self.watched(name, task));
         };
         std::thread::Builder::new()

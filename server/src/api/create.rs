@@ -102,6 +102,7 @@ pub async fn many(
 ) -> Result<Vec<Outcome>, Problem> {
     let (mut drafts, mut faults, mut passwords) = (Vec::with_capacity(links.len()), Vec::new(), 0);
     for (item, link) in links.enumerate() {
+        crate::pace::pause();
         let has_password = link
             .as_ref()
             .is_ok_and(|link| matches!(link.password, Some(Some(_))));
@@ -174,6 +175,7 @@ struct NewLinks<'a> {
 #[derive(Serialize, ToSchema)]
 struct BatchResults<'a> {
     /// In the order of the request.
+    #[serde(serialize_with = "json::paced")]
     results: Vec<BatchResult<'a>>,
 }
 

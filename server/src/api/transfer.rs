@@ -22,6 +22,7 @@ struct ImportRows {
 #[derive(Serialize, ToSchema)]
 struct ImportResults {
     /// In the order of the request.
+    #[serde(serialize_with = "json::paced")]
     results: Vec<Verdict>,
 }
 

@@ -42,7 +42,7 @@ struct RawPage {
 impl Export {
     pub fn run(self, client: &Client, as_json: bool) -> anyhow::Result<()> {
         // It often shares its machine with the server.
-        crate::tasks::give_way();
+        crate::pace::give_way();
         let ending = self.output.as_deref().and_then(Path::extension);
         let is_json =
             as_json || ending.is_some_and(|ending| ending == "jsonl" || ending == "ndjson");

@@ -10,6 +10,7 @@ use super::pending::Pending;
 use super::retention::Retention;
 use super::rollups::{self, Busiest};
 use super::tables::{Change, Kind, Result, Size, Tables};
+use crate::pace::pause;
 use crate::store::WriteError;
 
 /// Roughly what a click takes in a run.
@@ -162,6 +163,7 @@ impl Fold {
             if clicks.list.len() < most {
                 run::decode(index, body, |_| true, clicks)?;
                 change.removed_runs.push(id);
+                pause();
             }
             Ok(())
         })?;
@@ -201,6 +203,7 @@ impl Fold {
         let mut busiest = Busiest::default();
         let mut rolled_up = Vec::new();
         node.split(&clicks.list, |child, sorted| -> Result<()> {
+            pause();
             if node == Node::ROOT {
                 busiest.add(sorted);
             } else {

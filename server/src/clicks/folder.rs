@@ -58,6 +58,7 @@ impl Folder {
             let is_stopping = stop.is_asked();
             source.fill(&mut pending, deadline, stop);
             let (began, is_behind) = (Instant::now(), pending.is_full());
+            crate::pace::hurry(is_behind);
             deadline = if is_behind { began } else { began + FOLD_EVERY };
             match self
                 .count(&mut pending, &mut source)

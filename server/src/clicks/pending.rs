@@ -31,6 +31,7 @@ impl Pending {
     pub fn add(&mut self, batch: &Batch) {
         self.clicks.append(&batch.clicks);
         self.batches.push((batch.id, batch.clicks.list.len()));
+        crate::pace::pause();
     }
 
     pub fn add_links(&mut self, quarter: Quarter, made: LinksMade) {

@@ -17,6 +17,8 @@ use super::database::{
 };
 
 const READERS: usize = 6;
+/// Of SQLite's virtual machine: some tens of microseconds.
+const STEPS_A_PAUSE: i32 = 500;
 
 pub struct Sqlite {
     path: PathBuf,
@@ -74,8 +76,13 @@ impl Sqlite {
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(path)?;
+    let mut connection = Connection::open(path)?;
     connection.set_prepared_statement_cache_capacity(64);
+    let pause = || {
+        crate::pace::pause();
+        false
+    };
+    connection.progress_handler(STEPS_A_PAUSE, Some(pause))?;
     connection.execute_batch("PRAGMA cache_size = -1024")?;
     Ok(connection)
 }

@@ -24,6 +24,7 @@ pub fn next_page_size(links: usize, bytes: usize) -> usize {
 #[schema(as = ExportPage)]
 pub struct Page {
     /// Newest first.
+    #[serde(serialize_with = "crate::json::paced")]
     pub links: Vec<Row>,
     /// `null` on the last page.
     pub next_cursor: Option<String>,
@@ -46,6 +47,7 @@ pub async fn export(node: &Node, listing: &Listing<'_>) -> Result<Page, Problem>
     node.catch_up().await?;
     let tables = node.registry.now();
     let rows = links.into_iter().zip(totals).map(|(link, clicks)| {
+        crate::pace::pause();
         let spent = |_| spent.get(&link.subject()).copied().unwrap_or(0);
         let spent = link.details.max_clicks.map(spent);
         row_of(link, &tables, clicks, spent)

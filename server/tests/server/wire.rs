@@ -1,7 +1,6 @@
 //! HTTP/1.1 as tables of bytes: whole, split at every byte and pipelined, on both drivers.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use hopwire_services::{Node, Options, wait_until};
@@ -291,18 +290,17 @@ fn a_client_that_never_pauses_does_not_keep_a_worker_to_itself() {
         let options = Options::new().args(["--workers=1", "--io-driver", driver]);
         let node = Node::start_with(BINARY, &options);
         let open = || Connection::open(node.address()).unwrap();
-        let (mut talker, is_over) = (open(), AtomicBool::new(false));
+        let mut talker = open();
         assert_eq!(talker.request("HEAD", "/a", &[], b"").unwrap().status, 404);
         let mut answers = talker.0.get_ref().try_clone().unwrap();
         std::thread::scope(|scope| {
             scope.spawn(move || std::io::copy(&mut answers, &mut std::io::sink()));
             scope.spawn(|| {
                 let requests = "HEAD /a HTTP/1.1\r\nHost: h\r\n\r\n".repeat(10_000);
-                while !is_over.load(Relaxed) && talker.send(&requests).is_ok() {}
+                while talker.send(&requests).is_ok() {}
             });
             let others = (0..3).map(|_| open().request("GET", "/healthz", &[], b"").is_ok());
             let are_served = others.collect::<Vec<_>>();
-            is_over.store(true, Relaxed);
             node.kill();
             assert_eq!(are_served, [true; 3]);
         });

@@ -75,7 +75,7 @@ struct Answer {
 impl Import {
     pub fn run(self, client: &Client, as_json: bool) -> anyhow::Result<()> {
         // It often shares its machine with the server.
-        crate::tasks::give_way();
+        crate::pace::give_way();
         let unreadable = || format!("cannot import {}", self.file.display());
         let (input, progress) = self.open().with_context(unreadable)?;
         let options = ReadOptions {

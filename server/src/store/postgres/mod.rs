@@ -235,7 +235,8 @@ impl Database for Postgres {
         };
         self.breaker.succeeded();
         connection.release();
-        rows.iter().try_for_each(|row| each(row))
+        let mut rows = rows.iter().inspect(|_| crate::pace::pause());
+        rows.try_for_each(|row| each(row))
     }
 
     async fn write(&self, steps: &[Sql<'_>], each: &mut EachRow<'_>) -> Result<(), WriteError> {

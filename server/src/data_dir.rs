@@ -9,6 +9,9 @@ use anyhow::{Context, bail, ensure};
 
 const KEY_VARIABLE: &str = "HOPWIRE_ADMIN_KEY";
 const FEWEST_KEY_CHARS: usize = 16;
+pub const KEY_FILE: &str = "admin.key";
+/// Exists while a restore swaps files, when the folder holds some of the old and some of the new.
+pub const RESTORING_FILE: &str = "restoring";
 
 pub struct DataDir {
     path: PathBuf,
@@ -18,6 +21,21 @@ pub struct DataDir {
 
 impl DataDir {
     pub fn lock(path: &Path) -> anyhow::Result<Self> {
+        let folder = Self::lock_as_it_is(path)?;
+        Self::check_whole(path)?;
+        Ok(folder)
+    }
+
+    pub fn check_whole(path: &Path) -> anyhow::Result<()> {
+        ensure!(
+            !path.join(RESTORING_FILE).exists(),
+            "a restore into {} did not finish; run it again, with --replace",
+            path.display()
+        );
+        Ok(())
+    }
+
+    pub fn lock_as_it_is(path: &Path) -> anyhow::Result<Self> {
         let unusable = || {
             format!(
                 "cannot write to {}; choose another --data-dir",
@@ -47,7 +65,7 @@ impl DataDir {
 
     /// The key from the environment, else from `admin.key`, which is made if it is missing.
     pub fn admin_key(&self) -> anyhow::Result<String> {
-        let file = self.path.join("admin.key");
+        let file = self.path.join(KEY_FILE);
         let (key, source) = match std::env::var_os(KEY_VARIABLE) {
             Some(key) => (key.to_string_lossy().into_owned(), KEY_VARIABLE.into()),
             None => {

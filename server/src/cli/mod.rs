@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod client;
 mod export;
 mod fields;
@@ -28,6 +29,8 @@ pub fn run() -> ExitCode {
         None => serve(&matches),
         Some(("serve", matches)) => serve(matches),
         Some(("migrate", matches)) => migrate(matches),
+        Some(("backup", matches)) => backup::backup(matches),
+        Some(("restore", matches)) => backup::restore(matches),
         #[cfg(feature = "kafka")]
         Some(("analytics", matches)) => analytics(matches),
         Some(("config", matches)) => show_config(matches),
@@ -75,6 +78,7 @@ fn command() -> Command {
                 "Fold the clicks that nodes send to Kafka, and serve nothing",
             )
         }))
+        .subcommands(backup::commands().map(Config::add_flags))
         .subcommand(
             with_settings("migrate", "Bring the store's schema up to date, and exit").arg(detach),
         )

@@ -48,6 +48,7 @@ use crate::store::{Sqlite, Store};
 
 /// Inside the data folder.
 pub const SPOOL_FOLDER: &str = "spool";
+pub const CLICKS_FILE: &str = "clicks.db";
 
 const SQLITE_MIGRATIONS: [&str; 1] = [include_str!(
     "../../../migrations/sqlite/clicks/0001_clicks.sql"
@@ -152,10 +153,10 @@ fn tables(settings: &Settings, store: &'static Store) -> anyhow::Result<Tables> 
     if store.is_shared() {
         return Ok(Tables::new(&*store.db));
     }
-    let path = settings.data_dir.join("clicks.db");
-    Ok(Tables::new(forever(Sqlite::open(
-        &path,
-        &SQLITE_MIGRATIONS,
-        SQLITE_TUNING,
-    )?)))
+    Ok(Tables::new(forever(open_file(&settings.data_dir)?)))
+}
+
+/// Opens or makes the file in this data folder, and migrates it.
+pub fn open_file(folder: &std::path::Path) -> anyhow::Result<Sqlite> {
+    Sqlite::open(&folder.join(CLICKS_FILE), &SQLITE_MIGRATIONS, SQLITE_TUNING)
 }

@@ -13,10 +13,10 @@ mod status;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ahash::HashSet;
-use hopwire_core::code::{Encoder, route_named};
+use hopwire_core::code::{Encoder, Secret, route_named};
 use hopwire_core::pool::{Block, LocalPool, Usage};
 use hopwire_core::{Code, Domain, LinkKey};
 use parking_lot::Mutex;
@@ -33,6 +33,8 @@ use crate::store::StoreError;
 
 /// Reading the clock costs more than an acquire from a local pool, so one in so many is timed.
 const TIMED_EVERY: u64 = 16;
+/// How closely a copy of the store knows its own age, by which a restore skips codes.
+const MARK_TIME_EVERY: Duration = Duration::from_secs(600);
 
 /// Which of a pool's local pools to draw from.
 #[derive(Clone, Copy)]
@@ -42,21 +44,28 @@ pub enum Slot {
     Background,
 }
 
+pub fn encoder_of(pool: &PoolSettings, secret: &Secret) -> Encoder {
+    Encoder::new(pool.strategy, pool.shape(), secret, pool.salt.as_deref())
+}
+
 pub struct Pools {
     pools: BTreeMap<&'static str, &'static Pool>,
 }
 
 impl Pools {
     pub async fn start(base: &'static Base) -> Result<&'static Self, StoreError> {
+        base.store.mark_time().await?;
+        base.tasks.spawn("time mark", async {
+            loop {
+                tokio::time::sleep(MARK_TIME_EVERY).await;
+                // An older mark only makes a restore skip more.
+                let _ = base.store.mark_time().await;
+            }
+        });
         let block_ids = Sequence::new(base, "blocks".into(), 1 << 61);
         let mut pools = BTreeMap::<_, &Pool>::new();
         for (name, settings) in &base.config.pools {
-            let encoder = Encoder::new(
-                settings.strategy,
-                settings.shape(),
-                &base.store.secret,
-                settings.salt.as_deref(),
-            );
+            let encoder = encoder_of(settings, &base.store.secret);
             let space = encoder.to_string();
             let ids = pools
                 .values()
@@ -335,7 +344,7 @@ impl Pool {
 
     /// Whether the shared tier can take `count` more codes.
     async fn check_room(&self, count: u64) -> Result<(), Problem> {
-        let conflict = |detail| Err(Problem::new(http::StatusCode::CONFLICT, detail));
+        let conflict = |detail| Err(Problem::conflict(detail));
         if !self.settings.enabled {
             return conflict(format!(
                 "the pool `{}` is not enabled, so it holds no codes",

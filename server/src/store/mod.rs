@@ -9,6 +9,7 @@ mod list;
 mod pools;
 mod postgres;
 mod registry;
+mod restore;
 mod spent;
 mod sqlite;
 
@@ -32,6 +33,9 @@ pub use sqlite::Sqlite;
 
 use crate::config::Config;
 use crate::random;
+
+/// Inside the data folder.
+pub const LINKS_FILE: &str = "links.db";
 
 const SQLITE_MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/sqlite/0001_links.sql")];
 const POSTGRES_MIGRATIONS: [&str; 2] = [
@@ -67,7 +71,7 @@ impl Store {
         let settings = &config.settings;
         let db: Box<dyn Database> = match &settings.database_url {
             None => Box::new(Sqlite::open(
-                &settings.data_dir.join("links.db"),
+                &settings.data_dir.join(LINKS_FILE),
                 &SQLITE_MIGRATIONS,
                 "PRAGMA cache_size = -8192",
             )?),

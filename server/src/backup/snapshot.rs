@@ -1,0 +1,132 @@
+//! `hopwire backup`: copies a data folder while a server may be writing to it.
+//!
+//! The order keeps the parts consistent. A batch of clicks leaves the spool only once it is in the
+//! statistics, so with the spool first each is in one or both, and its number stops a second count.
+//! With the links last, the statistics know of no link that the backup lacks.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path};
+
+use anyhow::{Context, ensure};
+use hopwire_core::clicks::{Batch, BatchId};
+use jiff::Timestamp;
+use rusqlite::{Connection, OpenFlags};
+
+use super::STANDARD_STREAM;
+use super::archive::{self, Writer};
+use super::scratch::{Scratch, sync};
+use crate::clicks::{CLICKS_FILE, SPOOL_FOLDER};
+use crate::config::Settings;
+use crate::data_dir::{DataDir, KEY_FILE};
+use crate::store::LINKS_FILE;
+
+const UNFINISHED: &str = "backup";
+
+/// Returns the number of links in the backup, deleted ones too.
+pub async fn back_up(settings: &Settings, file: &Path) -> anyhow::Result<u64> {
+    let data = settings.data_dir.clone();
+    ensure!(
+        settings.database_url.is_none(),
+        "this installation is in Postgres; back that up with pg_dump or its log archive"
+    );
+    DataDir::check_whole(&data)?;
+    let unreadable = || format!("cannot read {}", data.display());
+    ensure!(
+        fs::exists(data.join(LINKS_FILE)).with_context(unreadable)?,
+        "{} has no {LINKS_FILE}; give the server's --data-dir or --config",
+        data.display()
+    );
+
+    if file == STANDARD_STREAM {
+        ensure!(
+            !io::stdout().is_terminal(),
+            "a backup is not for a terminal; send it to a file or a pipe"
+        );
+        let scratch = Scratch::inside(&std::env::temp_dir())?;
+        let work = move |scratch: path::PathBuf| write(&data, &scratch, io::stdout().lock());
+        return scratch.fill(work).await;
+    }
+
+    let is_free =
+        |found: fs::Metadata| found.is_file() && (found.len() == 0 || archive::is_backup(file));
+    ensure!(
+        fs::metadata(file).map_or(true, is_free),
+        "it exists and is not a backup; name another file, or - for standard output"
+    );
+    // A link is followed, and not replaced.
+    let file = fs::canonicalize(file).or_else(|_| path::absolute(file))?;
+    let folder = file.parent().context("it names no file")?;
+    let scratch = Scratch::inside(folder)?;
+    let work = move |scratch: path::PathBuf| {
+        let out = archive::create_private(&scratch.join(UNFINISHED))?;
+        let links = write(&data, &scratch, &out)?;
+        out.sync_all()?;
+        Ok(links)
+    };
+    let links = scratch.fill(work).await?;
+    fs::rename(scratch.path().join(UNFINISHED), &file)?;
+    sync(folder)?;
+    Ok(links)
+}
+
+fn write(data: &Path, scratch: &Path, out: impl Write) -> anyhow::Result<u64> {
+    let mut archive = Writer::new(out, Timestamp::now())?;
+    if let Some(key) = if_there(fs::read(data.join(KEY_FILE)))? {
+        archive.add_bytes(KEY_FILE, &key)?;
+    }
+    add_spool(&data.join(SPOOL_FOLDER), &mut archive).context("cannot copy the click spool")?;
+    let mut links = 0;
+    for name in [CLICKS_FILE, LINKS_FILE] {
+        let (original, copy) = (data.join(name), scratch.join(name));
+        // A store that was only migrated has no statistics yet.
+        if name == CLICKS_FILE && !fs::exists(&original)? {
+            continue;
+        }
+        // One read transaction, which holds up no writer and meets any damage in a table.
+        let into = "VACUUM INTO CAST(?1 AS TEXT)";
+        read_only(&original)
+            .and_then(|database| database.execute(into, [copy.as_os_str().as_bytes()]))
+            .with_context(|| format!("cannot copy {}", original.display()))?;
+        if name == LINKS_FILE {
+            let count = |row: &rusqlite::Row<'_>| row.get::<_, i64>(0);
+            links = read_only(&copy)?.query_row("SELECT links FROM feed", [], count)? as u64;
+        }
+        let contents = File::open(&copy)?;
+        fs::remove_file(copy)?;
+        archive.add(name, contents.metadata()?.len(), contents)?;
+    }
+    archive.finish()?;
+    Ok(links)
+}
+
+fn add_spool(folder: &Path, archive: &mut Writer<impl Write>) -> io::Result<()> {
+    let any = BatchId {
+        stream: 0,
+        number: 0,
+    };
+    for entry in if_there(fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        // One that has gone is counted by now, and one that is not whole is still being written.
+        if archive::is_batch_name(&name)
+            && let Some(bytes) = if_there(fs::read(entry.path()))?
+            && Batch::from_bytes(any, &bytes).is_ok()
+        {
+            archive.add_bytes(&format!("{SPOOL_FOLDER}/{name}"), &bytes)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn read_only(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+pub fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -31,16 +31,16 @@ struct Restore {
     #[arg(required_unless_present = "in_place")]
     file: Option<PathBuf>,
     /// Only check that the file is whole, and that this version can open it
-    #[arg(long, conflicts_with_all = ["replace", "skip"])]
+    #[arg(long, help_heading = "Restore", conflicts_with_all = ["replace", "skip"])]
     check: bool,
     /// If the data folder has data, move that to a folder inside it
-    #[arg(long)]
+    #[arg(long, help_heading = "Restore")]
     replace: bool,
     /// The store is back already, by pg_restore or another tool; only skip the codes
-    #[arg(long, conflicts_with_all = ["file", "check", "replace"])]
+    #[arg(long, help_heading = "Restore", conflicts_with_all = ["file", "check", "replace"])]
     in_place: bool,
     /// Skip at least so many codes in each code space. Small ones need it
-    #[arg(long, value_name = "COUNT")]
+    #[arg(long, help_heading = "Restore", value_name = "COUNT")]
     skip: Option<u64>,
 }
 

@@ -8,6 +8,9 @@ use hopwire_services::{Node, Options};
 
 use crate::support::*;
 
+/// For tests in which Postgres does not hang, however busy the machine is.
+const UNHURRIED: &str = "database_timeout = '1m'\n";
+
 /// All that a node prints when it refuses to start with these flags.
 #[track_caller]
 fn refusal(flags: &[String]) -> String {

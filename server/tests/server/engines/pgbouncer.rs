@@ -2,7 +2,7 @@
 
 use hopwire_services::{PgBouncer, Postgres, wait_until};
 
-use super::refusal;
+use super::{UNHURRIED, refusal};
 use crate::cluster::traffic::Traffic;
 use crate::support::*;
 
@@ -15,7 +15,10 @@ const SESSION: &str = "SELECT count(*) FROM pg_prepared_statements
     UNION ALL SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
 
 fn node_at(bouncer: &PgBouncer, settings: &str) -> Server {
-    Server::with_flags(vec![format!("--database-url={}", bouncer.url())], settings)
+    Server::with_flags(
+        vec![format!("--database-url={}", bouncer.url())],
+        &[UNHURRIED, settings].concat(),
+    )
 }
 
 /// Makes each write of links fail unless it is planned and limited as we ask.

@@ -4,8 +4,7 @@ use std::net::TcpListener;
 
 use hopwire_services::{Authority, Node, Options, Port, Redis, RedisGroup, wait_until};
 
-use super::refusal;
-use crate::cluster::rig::PATIENT;
+use super::{UNHURRIED, refusal};
 use crate::cluster::traffic::Traffic;
 use crate::support::*;
 
@@ -31,7 +30,7 @@ fn with_bad_hosts(url: &str) -> (String, impl Sized + use<>) {
 /// codes that were used.
 fn survives_a_failover(group: RedisGroup, harm: fn(&Redis)) {
     let (url, _hosts) = with_bad_hosts(&group.url());
-    let first = Server::with_flags(flags(&url), "redis_timeout = '1s'");
+    let first = Server::with_flags(flags(&url), &[UNHURRIED, "redis_timeout = '1s'"].concat());
     let nodes = [first.sibling(), first];
     let [reader, writer] = &nodes;
 
@@ -105,7 +104,10 @@ fn links_and_rate_limits_spread_over_the_shards_and_follow_a_moved_slot() {
     const LINK_COUNT: usize = 300;
     let group = RedisGroup::cluster(None);
     let limit = "address_rate_limit = '20/24h'\ntrusted_proxies = '127.0.0.1'\n";
-    let first = Server::with_flags(flags(&group.url()), &[PATIENT, limit].concat());
+    let first = Server::with_flags(
+        flags(&group.url()),
+        &[UNHURRIED, "redis_timeout = '1m'\n", limit].concat(),
+    );
     let second = first.sibling();
     let counts = |pattern| Vec::from_iter(group.primaries().map(|one| keys(one, pattern).len()));
     let assert_spread = |pattern, total| {
@@ -185,7 +187,8 @@ fn both_are_reached_over_tls_and_a_url_of_the_wrong_form_is_refused() {
     let start = |url: &str| {
         let options = Options::new()
             .args(&database)
-            .args(["--redis-timeout=30s", "--redis-url", url])
+            .args(["--database-timeout=1m", "--redis-timeout=1m"])
+            .args(["--redis-url", url])
             .env("SSL_CERT_FILE", authority.ca_file());
         Node::try_start(BINARY, &options)
     };

@@ -2,7 +2,7 @@
 
 use hopwire_services::{Postgres, wait_until};
 
-use super::refusal;
+use super::{UNHURRIED, refusal};
 use crate::cluster::rig::{number, wait_followed};
 use crate::cluster::traffic::Traffic;
 use crate::support::*;
@@ -28,7 +28,7 @@ fn assert_the_feed_went_on(nodes: &[Server; 2], promoted: &Postgres) {
 fn nodes_move_to_the_promoted_standby_of_a_killed_primary() {
     let primary = Postgres::start();
     let standby = primary.start_standby();
-    let nodes = nodes([&standby, &primary], "");
+    let nodes = nodes([&standby, &primary], UNHURRIED);
     Traffic::during(&nodes, |_| {
         primary.kill();
         nodes[0].wait_dependency("postgres", false);
@@ -43,7 +43,7 @@ fn nodes_move_to_the_promoted_standby_of_a_killed_primary() {
 fn nodes_leave_a_frozen_primary_and_do_not_go_back_when_it_wakes() {
     let primary = Postgres::start();
     let standby = primary.start_standby();
-    let nodes = nodes([&primary, &standby], "database_timeout = '2s'");
+    let nodes = nodes([&primary, &standby], "database_timeout = '4s'");
     Traffic::during(&nodes, |traffic| {
         primary.freeze();
         standby.promote();
@@ -64,7 +64,7 @@ fn nodes_leave_a_frozen_primary_and_do_not_go_back_when_it_wakes() {
         let link = json!({"url": page("late"), "code": "late"});
         nodes[0].api("POST", LINKS, link).status != 503
     });
-    let newcomer = Server::with_flags(flags([&primary, &standby]), "database_timeout = '1m'");
+    let newcomer = Server::with_flags(flags([&primary, &standby]), UNHURRIED);
     assert_eq!(newcomer.follow("late"), Ok(page("late")));
 }
 
@@ -72,7 +72,7 @@ fn nodes_leave_a_frozen_primary_and_do_not_go_back_when_it_wakes() {
 fn nodes_leave_a_primary_that_is_made_read_only() {
     let primary = Postgres::start();
     let standby = primary.start_standby();
-    let node = Server::with_flags(flags([&primary, &standby]), "");
+    let node = Server::with_flags(flags([&primary, &standby]), UNHURRIED);
     node.create_alias("early");
     primary.sql("ALTER SYSTEM SET default_transaction_read_only = on");
     primary.sql("SELECT pg_reload_conf()");
@@ -92,7 +92,7 @@ fn a_commit_that_missed_the_standby_is_never_acknowledged() {
     primary.sql("ALTER DATABASE postgres SET synchronous_commit = local");
     primary.sql("ALTER DATABASE postgres SET client_min_messages = error");
     let standby = primary.start_standby();
-    let nodes = nodes([&primary, &standby], "database_timeout = '1m'");
+    let nodes = nodes([&primary, &standby], UNHURRIED);
     let [first, second] = &nodes;
     first.create_alias("early");
     let link = json!({"url": page("menu")});

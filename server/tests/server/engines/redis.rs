@@ -123,7 +123,7 @@ fn links_and_rate_limits_spread_over_the_shards_and_follow_a_moved_slot() {
     let links = first.create_all((0..LINK_COUNT).map(|n| json!({"url": page(n)})));
     assert_spread("link:*", LINK_COUNT);
 
-    // Half-way through a move, the old shard sends whoever asks to the new one.
+    // A slot moves, and the nodes are not told.
     let [old, new] = [0, 1].map(|shard| group.primaries().nth(shard).unwrap());
     let [old_id, new_id] = [old, new].map(|shard| shard.command(&["CLUSTER", "MYID"]));
     let key = keys(old, "link:*").remove(0);
@@ -131,14 +131,24 @@ fn links_and_rate_limits_spread_over_the_shards_and_follow_a_moved_slot() {
     new.command(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &old_id]);
     old.command(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &new_id]);
     let port = new.address().port().to_string();
-    let login = ["AUTH", "open-sesame"];
-    old.command(
-        &[
-            &["MIGRATE", "127.0.0.1", &port, &key, "0", "60000"],
-            &login[..],
-        ]
-        .concat(),
-    );
+    for key in old
+        .command(&["CLUSTER", "GETKEYSINSLOT", &slot, "100"])
+        .lines()
+    {
+        old.command(&[
+            "MIGRATE",
+            "127.0.0.1",
+            &port,
+            key,
+            "0",
+            "60000",
+            "AUTH",
+            "open-sesame",
+        ]);
+    }
+    for shard in [new, old] {
+        shard.command(&["CLUSTER", "SETSLOT", &slot, "NODE", &new_id]);
+    }
 
     // Together, so that the node asks for several links at a time.
     at_once(10, |thread| {

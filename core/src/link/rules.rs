@@ -1,6 +1,7 @@
 //! Rules as users write them and the store keeps them. `steering` runs them.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, Error};
@@ -84,7 +85,7 @@ fn one() -> u32 {
     1
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Device {
     Desktop,
@@ -93,7 +94,7 @@ pub enum Device {
     Tv,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum System {
     Android,
@@ -149,90 +150,81 @@ impl Rule {
                 field: field.into(),
                 cause: cause.into(),
             };
-            variants += rule.split.len();
-            let faults = [
-                (
-                    !is_reachable,
+            if !is_reachable {
+                return Err(fault(
                     "",
                     "can never match, because the rule before it has no condition",
-                ),
-                (
-                    rule.url.is_some() != rule.split.is_empty(),
-                    "",
-                    "needs either `url` or `split`",
-                ),
-                (
-                    variants > MOST_VARIANTS,
-                    ".split",
-                    "a link takes at most 100 variants",
-                ),
-                (
-                    rule.split
-                        .iter()
-                        .any(|variant| variant.weight > MOST_WEIGHT),
-                    ".split",
-                    "a weight is at most 1000000",
-                ),
-                (
-                    rule.url.is_none() && rule.split.iter().all(|variant| variant.weight == 0),
-                    ".split",
-                    "needs a weight above 0",
-                ),
-                (
-                    !rule.language.iter().all(|tag| is_language(tag)),
-                    ".language",
-                    "expected a tag such as de or pt-BR",
-                ),
-                (
-                    rule.country
-                        .iter()
-                        .any(|code| Country::parse(code.as_bytes()).is_none()),
-                    ".country",
-                    "expected a two-letter code such as DE",
-                ),
-                (
-                    rule.query.contains_key(""),
-                    ".query",
-                    "a parameter needs a name",
-                ),
-                (
-                    rule.from
-                        .zip(rule.until)
-                        .is_some_and(|(from, until)| until <= from),
-                    ".until",
-                    "must be later than `from`",
-                ),
-            ];
-            if let Some((_, field, cause)) = faults.into_iter().find(|(is_fault, ..)| *is_fault) {
+                ));
+            }
+            variants += rule.split.len();
+            if let Some((field, cause)) = rule.first_fault(variants) {
                 return Err(fault(field, cause));
             }
-            let variants = rule
-                .split
-                .iter_mut()
-                .enumerate()
-                .map(|(n, variant)| (format!(".split[{n}].url"), &mut variant.url));
-            for (field, url) in rule
-                .url
-                .iter_mut()
-                .map(|url| (".url".into(), url))
-                .chain(variants)
-            {
-                *url = check_target(url)
-                    .map_err(|cause| fault(&field, &cause))?
-                    .as_str()
-                    .into();
+            for (field, url) in rule.targets_by_field() {
+                let target = check_target(url).map_err(|cause| fault(&field, &cause))?;
+                *url = target.as_str().into();
             }
-            rule.country
-                .iter_mut()
-                .for_each(|code| code.make_ascii_uppercase());
-            is_reachable = Self {
-                url: None,
-                split: Vec::new(),
-                ..rule.clone()
-            } != Self::default();
+            rule.tidy_lists();
+            is_reachable = rule.has_condition();
         }
         Ok(())
     }
+
+    /// A field and its cause. `variants` counts this rule's and those of the rules before it.
+    fn first_fault(&self, variants: usize) -> Option<(&'static str, &'static str)> {
+        let weights = || self.split.iter().map(|variant| variant.weight);
+        let is_country = |code: &String| Country::parse(code.as_bytes()).is_some();
+        let ends_first = (self.from.zip(self.until)).is_some_and(|(from, until)| until <= from);
+        if self.url.is_some() != self.split.is_empty() {
+            Some(("", "needs either `url` or `split`"))
+        } else if variants > MOST_VARIANTS {
+            Some((".split", "a link takes at most 100 variants"))
+        } else if weights().any(|weight| weight > MOST_WEIGHT) {
+            Some((".split", "a weight is at most 1000000"))
+        } else if weights().max() == Some(0) {
+            Some((".split", "needs a weight above 0"))
+        } else if !self.language.iter().all(|tag| is_language(tag)) {
+            Some((".language", "expected a tag such as de or pt-BR"))
+        } else if !self.country.iter().all(is_country) {
+            Some((".country", "expected a two-letter code such as DE"))
+        } else if self.query.contains_key("") {
+            Some((".query", "a parameter needs a name"))
+        } else {
+            ends_first.then_some((".until", "must be later than `from`"))
+        }
+    }
+
+    fn targets_by_field(&mut self) -> impl Iterator<Item = (String, &mut String)> {
+        let variants = self.split.iter_mut().enumerate();
+        let variants = variants.map(|(n, variant)| (format!(".split[{n}].url"), &mut variant.url));
+        let lone = self.url.iter_mut().map(|url| (".url".into(), url));
+        lone.chain(variants)
+    }
+
+    /// A link's size is measured as it runs, with devices and systems as bits. Repeats would pass
+    /// that check, and still be stored and sent to Kafka.
+    fn tidy_lists(&mut self) {
+        (self.country.iter_mut()).for_each(|code| code.make_ascii_uppercase());
+        drop_repeats(&mut self.device);
+        drop_repeats(&mut self.system);
+        drop_repeats(&mut self.language);
+        drop_repeats(&mut self.country);
+    }
+
+    fn has_condition(&self) -> bool {
+        let conditions = Self {
+            url: None,
+            split: Vec::new(),
+            ..self.clone()
+        };
+        conditions != Self::default()
+    }
+}
+
+fn drop_repeats<T: Clone + Eq + Hash>(items: &mut Vec<T>) {
+    let mut seen = ahash::AHashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+    items.shrink_to_fit();
 }
 
 fn is_language(tag: &str) -> bool {

@@ -147,7 +147,7 @@ fn rules_steer_and_a_bad_one_changes_nothing(store: Store) {
     let [first, second] =
         store.two_nodes("trusted_proxies = ['127.0.0.1']\ncountry_header = 'CF-IPCountry'");
     let rules = json!([
-        {"country": "no", "language": "nb", "url": "example.com/norsk"},
+        {"country": ["no", "NO"], "language": ["nb", "nb"], "url": "example.com/norsk"},
         {"query": {"from": "poster"}, "url": page("poster")},
         {"until": "2001-01-01T00:00:00+01:00", "url": page("past")},
         {"system": "linux", "device": "desktop", "url": page("linux")},

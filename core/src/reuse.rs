@@ -24,7 +24,7 @@ impl Window {
         link.fingerprint.is_some() && self.reaches(link.created_at, now)
     }
 
-    pub fn reaches(self, created_at: Timestamp, now: Timestamp) -> bool {
+    fn reaches(self, created_at: Timestamp, now: Timestamp) -> bool {
         match self {
             Self::Off => false,
             Self::For(window) => {

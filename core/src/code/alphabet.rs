@@ -45,7 +45,7 @@ macro_rules! with_radix {
 }
 
 impl Alphabet {
-    pub const fn digits(self) -> &'static str {
+    pub(super) const fn digits(self) -> &'static str {
         match self {
             Self::Base62 => BASE62,
             Self::Base58 => BASE58,
@@ -53,7 +53,7 @@ impl Alphabet {
         }
     }
 
-    pub const fn radix(self) -> u64 {
+    pub(super) const fn radix(self) -> u64 {
         self.digits().len() as u64
     }
 
@@ -83,11 +83,11 @@ impl Shape {
             .then_some(Self { alphabet, length })
     }
 
-    pub fn alphabet(self) -> Alphabet {
+    pub(super) fn alphabet(self) -> Alphabet {
         self.alphabet
     }
 
-    pub fn length(self) -> usize {
+    pub(super) fn length(self) -> usize {
         self.length
     }
 

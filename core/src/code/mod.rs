@@ -17,12 +17,12 @@ use unicode_properties::emoji::{is_tag_character, is_zwj};
 use unicode_properties::{GeneralCategoryGroup, UnicodeEmoji, UnicodeGeneralCategory};
 
 pub use alphabet::{Alphabet, Shape};
-pub use permutation::{Permutation, Secret};
+pub use permutation::Secret;
 pub use strategy::{Encoder, Mapping, Strategy};
 
-pub const MAX_CODE_CHARS: usize = 128;
+const MOST_CODE_CHARS: usize = 128;
 /// UTF-8 takes at most four bytes a character.
-pub const MAX_CODE_BYTES: usize = 4 * MAX_CODE_CHARS;
+const MOST_CODE_BYTES: usize = 4 * MOST_CODE_CHARS;
 
 /// Names of routes, which would hide a link. `batch` would do so under `/api/v1/links/`.
 const RESERVED: [&str; 6] = ["admin", "api", "batch", "healthz", "metrics", "readyz"];
@@ -34,7 +34,7 @@ pub struct Code(CompactString);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum CodeError {
-    #[error("must be 1 to {MAX_CODE_CHARS} characters long")]
+    #[error("must be 1 to {MOST_CODE_CHARS} characters long")]
     Length,
     #[error("cannot contain {0:?}; use letters, digits, emoji and - _ . ~ +")]
     Character(char),
@@ -126,7 +126,7 @@ impl fmt::Display for Code {
 
 fn composed(text: &str) -> Result<CompactString, CodeError> {
     // Composing shortens text by at most three to one, so nothing longer can fit.
-    if text.len() > 3 * MAX_CODE_BYTES {
+    if text.len() > 3 * MOST_CODE_BYTES {
         return Err(CodeError::Length);
     }
     let code: CompactString = if text.is_ascii() {
@@ -134,7 +134,7 @@ fn composed(text: &str) -> Result<CompactString, CodeError> {
     } else {
         text.nfc().collect()
     };
-    let fits = (1..=MAX_CODE_CHARS).contains(&code.chars().count());
+    let fits = (1..=MOST_CODE_CHARS).contains(&code.chars().count());
     fits.then_some(code).ok_or(CodeError::Length)
 }
 
@@ -145,7 +145,7 @@ pub fn route_named(code: &str) -> Option<&'static str> {
 
 /// Whether a store could hold `text` as a code. Postgres fails a whole query on one NUL.
 pub(crate) fn is_storable(text: &str) -> bool {
-    (1..=MAX_CODE_BYTES).contains(&text.len()) && !text.bytes().any(|b| b.is_ascii_control())
+    (1..=MOST_CODE_BYTES).contains(&text.len()) && !text.bytes().any(|b| b.is_ascii_control())
 }
 
 pub(crate) fn is_code_char(c: char) -> bool {

@@ -7,7 +7,8 @@ use harsh::Harsh;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Alphabet, Code, Permutation, Secret, Shape};
+use super::permutation::Permutation;
+use super::{Alphabet, Code, Secret, Shape};
 use crate::link::{LinkId, Target};
 use crate::pool::Block;
 

@@ -8,9 +8,9 @@ use crate::steering::{Steering, USUAL_STATUS};
 
 /// The largest whole number that every JSON reader keeps exact.
 pub const MAX_CLICKS: u64 = (1 << 53) - 1;
-const MAX_TITLE_CHARS: usize = 1_024;
-const MAX_TAGS: usize = 50;
-const MAX_TAG_CHARS: usize = 100;
+const MOST_TITLE_CHARS: usize = 1_024;
+const MOST_TAGS: usize = 50;
+const MOST_TAG_CHARS: usize = 100;
 
 /// Stored as one JSON value, and not at all when empty, so a plain link pays nothing for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,11 +58,11 @@ fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum DetailsError {
-    #[error("title: must be at most {MAX_TITLE_CHARS} characters long")]
+    #[error("title: must be at most {MOST_TITLE_CHARS} characters long")]
     TitleLength,
-    #[error("tags: a link takes at most {MAX_TAGS}")]
+    #[error("tags: a link takes at most {MOST_TAGS}")]
     TagCount,
-    #[error("tags: each must be 1 to {MAX_TAG_CHARS} characters long")]
+    #[error("tags: each must be 1 to {MOST_TAG_CHARS} characters long")]
     TagLength,
     #[error("{0}: cannot contain a control character, such as a line break")]
     Control(&'static str),
@@ -110,14 +110,14 @@ impl Details {
         }
         self.title.take_if(|title| title.is_empty());
         if let Some(title) = &self.title {
-            check_text("title", title, MAX_TITLE_CHARS, DetailsError::TitleLength)?;
+            check_text("title", title, MOST_TITLE_CHARS, DetailsError::TitleLength)?;
         }
-        if self.tags.len() > MAX_TAGS {
+        if self.tags.len() > MOST_TAGS {
             return Err(DetailsError::TagCount);
         }
         for tag in std::mem::take(&mut self.tags) {
             let tag = tag.trim();
-            check_text("tags", tag, MAX_TAG_CHARS, DetailsError::TagLength)?;
+            check_text("tags", tag, MOST_TAG_CHARS, DetailsError::TagLength)?;
             if !self.tags.iter().any(|kept| kept == tag) {
                 self.tags.push(tag.to_owned());
             }

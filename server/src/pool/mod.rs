@@ -220,6 +220,19 @@ impl Pool {
         result
     }
 
+    /// A code from [`Slot::Background`], in place of one that is taken. Aliases or an import may
+    /// have taken a whole run of pooled codes, so it passes over all that the filter suspects.
+    pub async fn redraw(&'static self, domain: Domain) -> Result<Code, Problem> {
+        let (memory, mut drawn) = (&self.base.memory, Vec::new());
+        loop {
+            self.acquire(Slot::Background, 1, &mut drawn).await?;
+            let code = drawn.remove(0);
+            if !memory.filter.is_complete() || !memory.may_exist(domain, code.as_str()) {
+                return Ok(code);
+            }
+        }
+    }
+
     /// Takes back a code from [`Pool::acquire`] that surely belongs to no link.
     pub fn give_back(&self, slot: Slot, code: Code) {
         self.local(slot).lock().codes.give_back(code);

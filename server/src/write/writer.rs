@@ -198,14 +198,13 @@ impl Writer {
                 draft, key, source, ..
             }) = &mut writes[write]
             {
-                let (slot, mut drawn) = (Slot::Background, Vec::new());
-                draft.pool.acquire(slot, 1, &mut drawn).await?;
+                let (slot, code) = (Slot::Background, draft.pool.redraw(key.domain).await?);
                 let redraws = if let Source::Pool { redraws, .. } = source {
                     *redraws + 1
                 } else {
                     0
                 };
-                (key.code, *source) = (drawn.remove(0), Source::Pool { slot, redraws });
+                (key.code, *source) = (code, Source::Pool { slot, redraws });
             }
         }
         Ok(plan)

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use hopwire_services::wait_until;
+
 use crate::support::*;
 
 on_both_stores!(
@@ -10,9 +12,12 @@ on_both_stores!(
     one_of_many_gets_an_alias,
     a_deleted_code_is_gone_until_it_is_taken_anew,
     generated_codes_step_around_aliases,
+    a_create_gets_past_a_long_run_of_pooled_codes_that_aliases_took,
     the_hash_strategy_gives_a_url_one_code,
     old_links_outlive_a_change_of_strategy,
 );
+
+const COUNTING_UP: &str = "[pool]\nstrategy = 'sequential'\nalphabet = 'base36'\nlength = 4\nlocal_size = 10\nbatch_size = 10\nshared_size = 10";
 
 fn whatever_is_accepted_can_be_visited_edited_and_deleted(store: Store) {
     let server = Server::start(store);
@@ -38,8 +43,9 @@ fn whatever_is_accepted_can_be_visited_edited_and_deleted(store: Store) {
             .unwrap()
             .strip_prefix("https://s.example/")
             .unwrap();
-        assert_eq!(server.follow(path), Ok(page(1)), "{code}");
+        // Before the visit, whose click may be counted at any moment.
         assert_eq!(server.get(&format!("{LINKS}/{path}")), link);
+        assert_eq!(server.follow(path), Ok(page(1)), "{code}");
         server.edit(path, json!({"url": page(2)})).json(200);
         assert_eq!(server.follow(path), Ok(page(2)));
         assert_eq!(server.delete(path).status, 204);
@@ -122,8 +128,7 @@ fn a_deleted_code_is_gone_until_it_is_taken_anew(store: Store) {
 }
 
 fn generated_codes_step_around_aliases(store: Store) {
-    let settings = "[pool]\nstrategy = 'sequential'\nalphabet = 'base36'\nlength = 4\nlocal_size = 10\nbatch_size = 10\nshared_size = 10";
-    let server = Server::with_settings(store, settings);
+    let server = Server::with_settings(store, COUNTING_UP);
     // Some of these are in a pool by now, and the rest are yet to be generated.
     let aliases = Vec::from_iter((2..10).step_by(3).chain(20..90).map(|n| format!("{n:04}")));
     server.create_all(
@@ -140,6 +145,21 @@ fn generated_codes_step_around_aliases(store: Store) {
             .iter()
             .all(|code| server.follow(code) == Ok(page("alias")))
     );
+}
+
+fn a_create_gets_past_a_long_run_of_pooled_codes_that_aliases_took(store: Store) {
+    let server = Server::with_settings(store, COUNTING_UP);
+    wait_until("the local pools are full", || {
+        server.tier("local", "size") == 3 * 10
+    });
+    // The first 36 codes, and so all that they hold.
+    let aliases = Vec::from_iter(
+        ('0'..='9')
+            .chain('a'..='z')
+            .map(|digit| format!("000{digit}")),
+    );
+    server.create_all((aliases.iter()).map(|code| json!({"url": page("alias"), "code": code})));
+    assert!(!aliases.contains(&server.create(json!({"url": page(1)}))));
 }
 
 fn the_hash_strategy_gives_a_url_one_code(store: Store) {

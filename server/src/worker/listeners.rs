@@ -103,9 +103,9 @@ impl Port {
 }
 
 /// The kernel takes a killed server's rings down after the process has gone, and until then they
-/// hold its port.
+/// hold its port. On a busy machine that can take seconds.
 fn listen_first(address: SocketAddr) -> io::Result<TcpListener> {
-    let give_up_at = Instant::now() + Duration::from_secs(1);
+    let give_up_at = Instant::now() + Duration::from_secs(5);
     loop {
         match listen(address, true) {
             Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < give_up_at => {

@@ -225,8 +225,9 @@ fn old_clicks_fall_in_their_zones_days_until_retention_takes_them(store: Store) 
     };
     // The second time is as if the process had died before it could remove the files.
     for _ in 0..2 {
+        assert!(server.stop().success());
         leave_in_spool();
-        server.restart(None);
+        server.start_again();
         wait_until("the spool is empty", || {
             server.metric("click_spool_bytes") == 0.0
         });
@@ -326,7 +327,7 @@ fn the_spool_outlasts_the_store_and_the_process_and_counts_what_it_cannot_hold()
     let postgres = Postgres::start();
     let server = Server::with_flags(
         vec![format!("--database-url={}", postgres.url())],
-        "click_spool_size = '16KiB'",
+        "click_spool_size = '16KiB'\ndatabase_timeout = '30s'",
     );
     let code = server.create(json!({"url": page(1)}));
     postgres.kill();
@@ -357,6 +358,7 @@ fn warm_up_takes_the_most_clicked_links_first() {
     // Without its clicks, an alias would come last.
     let popular = server.create(json!({"url": page(0), "code": "popular"}));
     click_many(&server, &popular, 3);
+    reach(&server, &stats_of(&popular), "clicks", 3);
     server.restart(None);
     assert!(server.metric("cache_links") < links.len() as f64 / 2.0);
     click_many(&server, &popular, 1);

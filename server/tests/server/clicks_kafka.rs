@@ -90,6 +90,7 @@ fn a_consumer_killed_in_the_middle_of_a_batch_counts_it_once() {
     let flags = [
         format!("--kafka-brokers={}", kafka.brokers()),
         format!("--database-url={}", postgres.url()),
+        "--database-timeout=30s".into(),
     ];
     let server = Server::with_flags(flags.to_vec(), "fold_clicks = false");
     let other = server.sibling();
@@ -121,7 +122,8 @@ fn a_consumer_killed_in_the_middle_of_a_batch_counts_it_once() {
 
     // These follow the replayed batches in their partitions.
     click_on_both(1);
-    assert!(other.stop().success());
+    // A stop waits only so long for Kafka, and leaves the rest to the next start.
+    other.restart(None);
     let _analytics = [Analytics::start(&flags), Analytics::start(&flags)];
     reach(&server, &stats_of(&code), "clicks", 10_002);
     reach(&server, STATS, "links_made", 1);

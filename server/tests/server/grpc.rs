@@ -48,7 +48,7 @@ async fn links_are_made_and_read_with_the_keys_of_http(store: Store) {
     let rules_json = Some(json!([{"query": {"a": null}, "url": page(2)}]).to_string());
     let full = NewLink {
         code: Some(codes[2].clone()),
-        expires_at: Some("2030-05-01T12:00:00+05:30".into()),
+        expires_at: Some("2990-05-01T12:00:00+05:30".into()),
         rules_json,
         ..link(&page(1))
     };
@@ -59,7 +59,7 @@ async fn links_are_made_and_read_with_the_keys_of_http(store: Store) {
         .into_inner();
     assert_eq!(
         (made.expires_at.as_deref(), made.owner.as_str()),
-        (Some("2030-05-01T06:30:00Z"), "app")
+        (Some("2990-05-01T06:30:00Z"), "app")
     );
     let get = || GetRequest {
         code: made.code.clone(),

@@ -18,11 +18,11 @@ on_both_stores!(
 
 fn an_edit_changes_only_what_it_names(store: Store) {
     let server = Server::start(store);
-    let new = json!({"url": page(1), "title": "Plan", "tags": ["a", " b", "a"], "expires_at": "2030-05-01T12:00:00+05:30"});
+    let new = json!({"url": page(1), "title": "Plan", "tags": ["a", " b", "a"], "expires_at": "2990-05-01T12:00:00+05:30"});
     let mut link = server.api("POST", LINKS, new).json(201);
     assert_eq!(
         (&link["expires_at"], &link["tags"]),
-        (&json!("2030-05-01T06:30:00Z"), &json!(["a", "b"]))
+        (&json!("2990-05-01T06:30:00Z"), &json!(["a", "b"]))
     );
     let code = code_of(&link);
     for (field, value, outcome) in [

@@ -119,6 +119,7 @@ fn with_node(store: Store, test: impl AsyncFnOnce(&'static Node, &Faults)) {
         format!("--config={}", settings.display()),
         format!("--data-dir={}", folder.path().display()),
         "--database-connections=4".into(),
+        "--database-timeout=30s".into(),
     ]);
     let config = Config::from_flags(flags.iter().map(String::as_str)).unwrap();
     let runtime = hopwire::serve::runtime(&config.settings).unwrap();

@@ -39,7 +39,8 @@ fn on_both_stores(test: impl Fn(Tables)) {
         ["--data-dir", folder.path().to_str().unwrap()],
         ["--database-url", &postgres.url()],
     ] {
-        let config = Config::from_flags(flags).unwrap();
+        let config =
+            Config::from_flags(flags.into_iter().chain(["--database-timeout=1m"])).unwrap();
         test(runtime.block_on(async {
             tables(
                 &config.settings,

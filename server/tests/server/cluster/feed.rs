@@ -32,7 +32,7 @@ impl<'a> Backup<'a> {
 #[test]
 fn a_node_that_falls_behind_the_retained_feed_rebuilds() {
     let services = Services::start();
-    let [first, second] = services.nodes("feed_retention = '1s'");
+    let [first, second] = services.nodes(&format!("{PATIENT}feed_retention = '1s'"));
     for alias in ["edited", "deleted"] {
         first.create_alias(alias);
         assert_eq!(second.follow(alias), Ok(page(alias)));
@@ -60,10 +60,10 @@ fn a_node_that_falls_behind_the_retained_feed_rebuilds() {
 fn running_nodes_follow_a_database_that_went_backwards() {
     let services = Services::start();
     #[cfg(feature = "kafka")]
-    let settings = &super::events::brokers_setting(super::events::KAFKA.brokers());
+    let settings = super::events::brokers_setting(super::events::KAFKA.brokers());
     #[cfg(not(feature = "kafka"))]
     let settings = "";
-    let nodes: [_; 2] = services.nodes(settings);
+    let nodes: [_; 2] = services.nodes(&format!("{PATIENT}{settings}"));
     nodes[0].create_alias("kept");
     let backup = Backup::of(&services.postgres);
     for node in &nodes {

@@ -13,7 +13,7 @@ use crate::support::*;
 
 fn node_on(postgres: &Postgres, brokers: impl std::fmt::Display) -> Server {
     let flags = vec![format!("--database-url={}", postgres.url())];
-    Server::with_flags(flags, &brokers_setting(brokers))
+    Server::with_flags(flags, &(brokers_setting(brokers) + PATIENT))
 }
 
 /// The shared broker's relay, for one test at a time.
@@ -76,6 +76,25 @@ fn sqlite_sends_each_kind_of_event_across_a_crash() {
             .is_ok()
     );
     wait_until("no lag", || node.metric("outbox_lag_batches") == 0.0);
+}
+
+/// An event that the brokers refuse for its size would hold up the outbox for good.
+#[test]
+fn the_largest_link_makes_an_event_of_under_half_of_what_brokers_take() {
+    let node = Server::with_settings(Store::Sqlite, &brokers_setting(KAFKA.brokers()));
+    let tags = Vec::from_iter((10..60).map(|n| format!("{n}{}", "🎉".repeat(98))));
+    let create = |bytes: usize| {
+        // Nothing grows more in JSON than a control character, which takes six bytes.
+        let query = json!({"q": "\u{1}".repeat(bytes)});
+        let (device, system) = (vec!["tv"; 50_000], vec!["ios"; 50_000]);
+        let rule = json!({"device": device, "system": system, "query": query, "url": page(2)});
+        let link = json!({"url": page(1), "code": "large", "title": "🎉".repeat(1_024), "tags": tags, "rules": [rule]});
+        node.api("POST", LINKS, link)
+    };
+    create(60 * 1_024).assert_problem(400, "rules: together with `url`");
+    create(60 * 1_024 - 100).json(201);
+    let bytes = history_of(&node, "large", 1)[0].to_string().len();
+    assert!(bytes < 500_000, "{bytes}");
 }
 
 #[test]
@@ -211,17 +230,25 @@ fn a_flusher_frozen_mid_batch_wakes_up_fenced() {
 
 #[test]
 fn a_flusher_keeps_its_job_while_kafka_is_slow() {
+    /// The flusher's lease. One call to the brokers may take three times as long.
+    const LEASE_MICROS: u64 = 3_000_000;
     let (postgres, relay) = (Postgres::start(), relay());
-    // Connecting takes many round trips, and so longer than the flusher's lease.
-    relay.delay(Duration::from_millis(300));
+    relay.hold();
     let first = node_on(&postgres, relay.address());
-    wait_until("it has the job", || first.metric("flusher_active") == 1.0);
-    let second = node_on(&postgres, relay.address());
-    first.create_alias("slow");
-    wait_until("the event is sent", || {
-        assert_eq!(second.metric("flusher_active"), 0.0);
-        first.metric("events_flushed_total") > 0.0
+    let (lease, mut end) = (
+        "SELECT expires_at FROM leases WHERE job = 'kafka flusher'",
+        None,
+    );
+    wait_until("the lease is renewed in the middle of a call", || {
+        let earlier = std::mem::replace(&mut end, postgres.sql(lease).parse::<u64>().ok());
+        (earlier.zip(end)).is_some_and(|(old, new)| (old + 1..old + LEASE_MICROS).contains(&new))
     });
+
+    // Connecting now takes longer than a lease, so nodes that took turns would never send.
+    relay.restore();
+    relay.delay(Duration::from_millis(300));
+    let _second = node_on(&postgres, relay.address());
+    first.create_alias("slow");
     Events::read_all(&KAFKA, &postgres);
 }
 

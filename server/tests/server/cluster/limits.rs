@@ -62,10 +62,14 @@ fn nodes_share_an_allowance_through_redis_and_keep_their_own_without_it() {
         // A node learns of the others' counts when it reports its own.
         assert_eq!(admitted(1, || ask(&second)), 1);
         wait_shared(21);
-        assert!(admitted(30, || ask(&second)) < 19);
+        // It may have yet to read the answer, but does so before it reports again.
+        if admitted(1, || ask(&second)) == 1 {
+            wait_shared(22);
+        }
+        assert_eq!(admitted(30, || ask(&second)), 0);
 
         services.redis.kill();
-        let third = services.node(setting);
+        let third = services.node(&[PATIENT, setting].concat());
         assert_eq!(admitted(30, || ask(&third)), 20);
     }
 }

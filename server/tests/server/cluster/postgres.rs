@@ -21,7 +21,7 @@ fn nodes_that_start_together_migrate_once_whatever_the_default_isolation() {
     let strict = "?options=-c%20default_transaction_isolation%3Dserializable";
     let flags = vec![Store::Postgres.flags().remove(0) + strict];
     let nodes = at_once(4, |_| {
-        Server::with_flags(flags.clone(), "reuse_window = 'forever'")
+        Server::with_flags(flags.clone(), &format!("{PATIENT}reuse_window = 'forever'"))
     });
     for (n, node) in nodes.iter().enumerate() {
         let code = node.create(json!({"url": page(n)}));
@@ -36,7 +36,7 @@ fn links_are_partitioned_as_chosen_at_first_start() {
     let postgres = Postgres::start();
     for (method, partitions) in [("modulo", 4), ("range", 5)] {
         let settings = format!(
-            "partition_by = '{method}'\npartitions = 4\npartition_ids = 500\n{ON_THE_SPOT}"
+            "{PATIENT}partition_by = '{method}'\npartitions = 4\npartition_ids = 500\n{ON_THE_SPOT}"
         );
         let node = node_at(&postgres.create_database(method), &settings);
         let mut links = node.create_all((0..2_100).map(|n| json!({"url": page(n)})));
@@ -48,7 +48,7 @@ fn links_are_partitioned_as_chosen_at_first_start() {
         let made = "SELECT count(*) FROM pg_inherits WHERE inhparent = 'links'::regclass";
         assert_eq!(postgres.sql_in(method, in_use), partitions.to_string());
 
-        node.restart(Some("partitions = 2"));
+        node.restart(Some(&format!("{PATIENT}partitions = 2")));
         assert_eq!(postgres.sql_in(method, made), partitions.to_string());
         assert_eq!(node.metric("cache_links"), 2_101.0);
         for code in links.iter().step_by(300).map(code_of) {
@@ -65,7 +65,7 @@ fn verify_full_checks_the_name_and_the_authority() {
     let by_address = url.replace("localhost", "127.0.0.1");
     let unchecked = by_address.split('?').next().unwrap();
     for url in [&url, unchecked, &format!("{unchecked}?sslmode=require")] {
-        let node = node_at(url, "");
+        let node = node_at(url, PATIENT);
         let code = node.create(json!({"url": page(url.len())}));
         assert_eq!(node.follow(&code), Ok(page(url.len())));
     }
@@ -86,7 +86,7 @@ fn verify_full_checks_the_name_and_the_authority() {
 #[test]
 fn a_read_only_server_is_refused_because_it_may_lag() {
     let postgres = Postgres::start();
-    let node = node_at(&postgres.url(), "");
+    let node = node_at(&postgres.url(), PATIENT);
     postgres.sql(
         "ALTER DATABASE postgres SET default_transaction_read_only = on;
          COMMIT;
@@ -100,8 +100,8 @@ fn a_read_only_server_is_refused_because_it_may_lag() {
 fn a_commit_whose_outcome_is_unknown_is_a_503_and_safe_to_repeat() {
     let postgres = Postgres::start();
     let relay = Relay::to(postgres.address());
-    let node = node_at(&postgres.url_through(&relay), "");
-    let other = node_at(&postgres.url(), "");
+    let node = node_at(&postgres.url_through(&relay), PATIENT);
+    let other = node_at(&postgres.url(), PATIENT);
     let link = json!({"url": page(1), "reuse": false});
 
     let stall = Stall::at(&postgres, "INSERT ON outbox");
@@ -148,7 +148,7 @@ fn a_read_that_is_given_up_does_not_go_on_in_postgres() {
 #[test]
 fn an_empty_outbox_is_read_by_its_index_in_case_it_grows() {
     let postgres = Postgres::start();
-    let node = node_at(&postgres.url(), "");
+    let node = node_at(&postgres.url(), PATIENT);
     postgres.sql("VACUUM ANALYZE outbox");
     let polls = node.metric("feed_polls_total");
     wait_until("the plan is fixed", || {

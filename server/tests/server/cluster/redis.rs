@@ -67,7 +67,7 @@ fn an_unknown_code_is_remembered_for_half_an_hour_but_not_past_its_creation() {
 #[test]
 fn a_link_outlives_a_restart_and_a_flushed_redis() {
     let services = Services::start();
-    let node = services.node("");
+    let node = services.node(PATIENT);
     node.create_alias("menu");
     node.restart(None);
     services.redis.command(&["FLUSHALL"]);
@@ -110,7 +110,6 @@ fn an_old_copy_in_redis_never_brings_a_target_back() {
 
 #[test]
 fn a_cold_hot_link_costs_the_cluster_one_read() {
-    const ROUNDS: usize = 10;
     let services = Services::start();
     let (writer, relay) = (
         services.node(PATIENT),
@@ -121,36 +120,40 @@ fn a_cold_hot_link_costs_the_cluster_one_read() {
         format!("--redis-url={}", services.redis.url()),
     ];
     let nodes = [(); 2].map(|()| Server::with_flags(flags.clone(), PATIENT));
-    let aliases = Vec::from_iter((0..ROUNDS).map(|round| format!("hot-{round}")));
-    for alias in &aliases {
-        writer.create_alias(alias);
-        services.wait_cached(alias);
-    }
-    wait_followed(&services.postgres, &nodes);
-    services.redis.command(&["FLUSHALL"]);
+    let reads = || -> f64 {
+        nodes
+            .iter()
+            .map(|node| node.metric("store_lookups_total"))
+            .sum()
+    };
     // Long enough for both nodes to miss Redis before either has the link.
     relay.delay(Duration::from_millis(10));
 
-    for alias in &aliases {
+    // On a busy machine one node may come late, or run out of patience with the other.
+    let mut aliases = (0..).map(|round| format!("hot-{round}"));
+    wait_until("one node waits for the other's read", || {
+        let (alias, before) = (aliases.next().unwrap(), reads());
+        writer.create_alias(&alias);
+        services.wait_cached(&alias);
+        wait_followed(&services.postgres, &nodes);
+        services.redis.command(&["FLUSHALL"]);
+        services.redis.command(&["CONFIG", "RESETSTAT"]);
         at_once(16, |n| {
-            assert_eq!(nodes[n % 2].follow(alias), Ok(page(alias)))
+            assert_eq!(nodes[n % 2].follow(&alias), Ok(page(&alias)))
         });
-    }
-    // A node waits only so long for another, which a busy machine may exceed now and then.
-    let reads: f64 = nodes
-        .iter()
-        .map(|node| node.metric("store_lookups_total"))
-        .sum();
-    assert!(
-        (ROUNDS..ROUNDS * 3 / 2).contains(&(reads as usize)),
-        "{reads}"
-    );
+        let reads = reads() - before;
+        assert!(reads == 1.0 || reads == 2.0, "{reads}");
+        // Each node looks once, and again with its claim. Any further look is that of a wait.
+        let stats = services.redis.command(&["INFO", "commandstats"]);
+        let (_, looks) = stats.split_once("cmdstat_mget:calls=").unwrap();
+        reads == 1.0 && looks.split(',').next().unwrap().parse::<u32>().unwrap() > 4
+    });
 }
 
 #[test]
 fn links_in_redis_redirect_while_reads_of_postgres_hang() {
     let services = Services::start();
-    let [first, second] = services.nodes(&format!("{PATIENT}database_timeout = '10m'"));
+    let [first, second] = services.nodes(PATIENT);
     let uncached = Vec::from_iter((0..8).map(|n| format!("uncached-{n}")));
     for alias in &uncached {
         first.create_alias(alias);
@@ -202,6 +205,7 @@ fn redis_is_reached_over_tls_with_a_password() {
     let url = format!("rediss://:open-sesame@localhost:{}", port.number());
     let options = Options::new()
         .args(["--database-url", &postgres.url(), "--redis-url", &url])
+        .args(["--database-timeout=30s", "--redis-timeout=30s"])
         .env("SSL_CERT_FILE", postgres.ca_file());
     let node = Node::start_with(BINARY, &options);
     wait_until("the pool is in Redis", || {

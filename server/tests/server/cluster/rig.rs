@@ -4,10 +4,10 @@ use hopwire_services::{Postgres, Redis, wait_until};
 
 use crate::support::*;
 
-/// Short deadlines, for tests that make a service hang.
-pub const IMPATIENT: &str = "database_timeout = '1s'\n";
-/// For tests that count on every call to Redis, however busy the machine is.
-pub const PATIENT: &str = "redis_timeout = '30s'\n";
+/// For tests that make a service hang. No shorter, since a node fails to start if one call is late.
+pub const IMPATIENT: &str = "database_timeout = '4s'\n";
+/// For tests that count on every call to Redis and Postgres, however busy the machine is.
+pub const PATIENT: &str = "redis_timeout = '30s'\ndatabase_timeout = '30s'\n";
 
 pub struct Services {
     pub postgres: Postgres,

@@ -63,7 +63,8 @@ fn a_search_finds_the_newest_matches_however_old(store: Store) {
     let early = three("early");
     server.create_all((0..10_000).map(|number| json!({"url": page(number)})));
     let late = three("late");
-    for (text, newest) in [("EXAMPLE", &late), ("late", &late), ("Early", &early)] {
+    // A generated code may spell a word, but has no dot or slash.
+    for (text, newest) in [("EXAMPLE.", &late), ("late/", &late), ("Early/", &early)] {
         let first = server.get(&format!("{LINKS}?q={text}&limit=2"));
         assert_eq!(
             [&first["links"][0], &first["links"][1]].map(code_of),
@@ -244,7 +245,8 @@ fn the_reference_has_every_operation() {
 #[test]
 fn operations_show_a_service_that_is_down() {
     let redis = hopwire_services::Redis::start();
-    let server = Server::with_settings(Store::Postgres, &format!("redis_url = '{}'", redis.url()));
+    let settings = format!("redis_url = '{}'\nredis_timeout = '30s'", redis.url());
+    let server = Server::with_settings(Store::Postgres, &settings);
     let session = Session::admin(&server);
     let operations = || session.get("/admin/operations");
     assert_page(

@@ -17,8 +17,13 @@ fn a_link_is_made_edited_watched_and_deleted() {
     browser.enter(":focus", "example.com/first");
     let first = server.codes("").remove(0);
     browser.wait_for("document.querySelector('.made img').naturalWidth > 0");
+    // The word shows for too short a time to be polled for.
+    browser.value_of(
+        "new MutationObserver(([{target}]) => window.said ||= target.dataset.said)
+            .observe(document.querySelector('.made [data-copy]'), {attributeFilter: ['data-said']})",
+    );
     browser.click(".made [data-copy]");
-    browser.wait_for("document.querySelector('[data-said]')");
+    browser.wait_for("window.said == 'Copied'");
     assert_eq!(browser.clipboard(), format!("https://s.example/{first}"));
 
     // A taken alias: the error stands beside it, and nothing typed is lost.

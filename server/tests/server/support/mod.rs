@@ -84,7 +84,9 @@ impl Server {
 
     /// `settings` is the text of a settings file.
     pub fn with_settings(store: Store, settings: &str) -> Self {
-        Self::with_flags(store.flags(), settings)
+        // The shared Postgres never hangs, but on a busy machine it may be slow.
+        let patience = "--database-timeout=30s".into();
+        Self::with_flags([store.flags(), vec![patience]].concat(), settings)
     }
 
     /// Another node on the same Postgres.

@@ -1,13 +1,15 @@
 //! Takes connections in, or turns them away at once when there is no room.
 
 use std::cell::RefCell;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream as PlainStream};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use monoio::net::{TcpListener, TcpStream};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::net::{Shutdown, SocketFlags, acceptfrom_with};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::SockRef;
@@ -74,21 +76,17 @@ impl Acceptor {
     }
 
     pub async fn run(self: Rc<Self>, mut ticks: watch::Receiver<()>) {
-        while !self.worker.is_stopping.get() {
-            match self.listener.accept().await {
-                Ok((stream, peer)) => {
-                    self.admit(stream, peer.ip());
-                    // One a turn would leave newcomers waiting behind a busy worker's requests.
-                    self.admit_waiting(TAKEN_A_TURN);
-                }
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                // Out of files or memory, most likely: trying again at once would spin.
-                Err(error) if !self.worker.is_stopping.get() => {
-                    crate::log::warn_sparingly(format_args!("cannot accept a connection: {error}"));
-                    self.refuse_waiting(&mut ticks).await;
-                }
-                Err(_) => {}
+        loop {
+            let readiness = self.listener.readable(false).await;
+            if self.worker.is_stopping.get() {
+                return;
             }
+            if let Err(error) = readiness.and_then(|()| self.admit_waiting(TAKEN_A_TURN)) {
+                // Out of files or memory, most likely: trying again at once would spin.
+                crate::log::warn_sparingly(format_args!("cannot accept a connection: {error}"));
+                self.refuse_waiting(&mut ticks).await;
+            }
+            self.worker.prefetcher.step_aside().await;
         }
     }
 
@@ -96,7 +94,7 @@ impl Acceptor {
         SPARES_GIVEN_UP.fetch_add(1, Relaxed);
         self.spare_file.take();
         while self.spare_file.borrow().is_none() && !self.worker.is_stopping.get() {
-            for (stream, _) in self.waiting().take(REFUSALS_A_TURN) {
+            for (stream, _) in self.waiting().map_while(Result::ok).take(REFUSALS_A_TURN) {
                 self.turn_away(&stream);
             }
             if let Some(file) = spare_file(&self.listener) {
@@ -110,17 +108,16 @@ impl Acceptor {
 
     /// Takes no more connections but those that wait already, which the kernel would reset.
     pub fn close(&self) {
-        self.admit_waiting(usize::MAX);
-        // Ends the pending accept. Dropping it instead could leak a connection.
+        let _ = self.admit_waiting(usize::MAX);
         super::wire::shut_down(&self.listener, Shutdown::Read);
     }
 
-    fn admit_waiting(&self, most: usize) {
-        for (stream, peer) in self.waiting().take(most) {
-            if let Ok(stream) = TcpStream::from_std(stream) {
-                self.admit(stream, peer);
-            }
-        }
+    fn admit_waiting(&self, most: usize) -> io::Result<()> {
+        self.waiting().take(most).try_for_each(|accepted| {
+            let (stream, peer) = accepted?;
+            self.admit(TcpStream::from_std(stream)?, peer);
+            Ok(())
+        })
     }
 
     fn admit(&self, stream: TcpStream, peer: IpAddr) {
@@ -138,11 +135,21 @@ impl Acceptor {
         monoio::spawn(connection.serve(refusal));
     }
 
-    fn waiting(&self) -> impl Iterator<Item = (PlainStream, IpAddr)> {
-        std::iter::from_fn(|| {
-            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-            let (socket, peer) = acceptfrom_with(borrow(&self.listener), flags).ok()?;
-            Some((socket.into(), SocketAddr::try_from(peer?).ok()?.ip()))
+    fn waiting(&self) -> impl Iterator<Item = io::Result<(PlainStream, IpAddr)>> {
+        let (listener, mut is_first) = (borrow(&self.listener), true);
+        std::iter::from_fn(move || {
+            // An accept that finds nothing has already built a socket, so asking is cheaper.
+            let (mut asked, now) = ([PollFd::new(&listener, PollFlags::IN)], Timespec::default());
+            if !std::mem::take(&mut is_first) && poll(&mut asked, Some(&now)) == Ok(0) {
+                return None;
+            }
+            match acceptfrom_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
+                Ok((socket, peer)) => {
+                    Some(Ok((socket.into(), SocketAddr::try_from(peer?).ok()?.ip())))
+                }
+                Err(Errno::AGAIN | Errno::CONNABORTED) => None,
+                Err(error) => Some(Err(error.into())),
+            }
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
@@ -129,5 +130,26 @@ fn listen(address: SocketAddr, is_first: bool) -> io::Result<TcpListener> {
     socket.set_tcp_notsent_lowat(MOST_UNSENT_BYTES)?;
     socket.set_nonblocking(true)?;
     socket.listen(BACKLOG)?;
+    // The answer acknowledges the request, which saves a packet. `listen` resets this.
+    socket.set_tcp_quickack(false)?;
+    wake_for_first_bytes(&socket)?;
     Ok(socket.into())
+}
+
+/// Has the kernel keep a connection until its client speaks, or for a second. That saves a wake-up.
+fn wake_for_first_bytes(socket: &Socket) -> io::Result<()> {
+    let (level, name, seconds) = (libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, 1_i32);
+    // SAFETY: the option takes one integer, which outlives the call.
+    match unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            level,
+            name,
+            (&raw const seconds).cast(),
+            4,
+        )
+    } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }

@@ -158,10 +158,7 @@ impl Worker {
             let stopping_for = stopping_since.map(|since| since.elapsed());
             self.watchdog.sweep(stopping_for > Some(LAST_CALL));
             self.traffic.set_connections(self.watchdog.len());
-            // An accept that was under way as the listener closed has a tick to show.
-            if stopping_for > Some(TICK / 2) && self.watchdog.len() == 0
-                || stopping_for > Some(GRACE)
-            {
+            if stopping_for.is_some() && self.watchdog.len() == 0 || stopping_for > Some(GRACE) {
                 return self.clicks.iter().for_each(Recorder::hand_over);
             }
         }

@@ -82,6 +82,7 @@ impl Socket {
                 .await?;
             // Part of a record is part of a request.
             if wait == Wait::Idle && !tls.incoming.is_empty() {
+                self.wire.acknowledge();
                 let worker = &self.wire.worker;
                 let for_head = (worker.watchdog).deadline_in(worker.node.settings().head_timeout);
                 (wait, deadline) = (Wait::Read, deadline.min(for_head));
@@ -91,6 +92,9 @@ impl Socket {
 
     /// Reads the rest of something, and lets other connections have their turn.
     pub async fn read_more(&mut self, deadline: u64, beside: usize) -> Result<(), Closed> {
+        if !self.wire.was_full {
+            self.wire.acknowledge();
+        }
         self.read(Wait::Read, deadline, beside).await?;
         let Wire { worker, watch, .. } = &self.wire;
         worker.prefetcher.step_aside().await;
@@ -115,7 +119,10 @@ impl Socket {
         let worker = &self.wire.worker;
         let deadline = (worker.watchdog).deadline_in(worker.node.settings().body_timeout);
         let bytes = (self.tls.as_mut()).map_or(&mut self.output, |tls| &mut tls.outgoing);
-        self.wire.send(bytes, deadline).await
+        match is_last && !bytes.is_empty() {
+            true => self.wire.send_last(bytes, deadline).await,
+            false => self.wire.send(bytes, deadline).await,
+        }
     }
 
     /// Gives up what a TLS connection can do without while it waits for the rest of a head.
@@ -126,9 +133,8 @@ impl Socket {
         }
     }
 
-    /// Says that nothing more will be written, and discards what the client still sends.
+    /// Discards what the client still sends, after the last answer.
     pub async fn linger(&mut self) {
-        self.wire.end_writing();
         let deadline = self.wire.worker.watchdog.deadline_in(LINGER);
         (self.tls, self.input, self.used) = (None, Vec::new(), 0);
         while self.read_more(deadline, 0).await.is_ok() {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use monoio::buf::{IoBuf, IoBufMut};
 use monoio::io::{AsyncReadRent, AsyncWriteRent};
 use monoio::net::TcpStream;
-use rustix::net::Shutdown;
+use rustix::net::{SendFlags, Shutdown, send, sockopt};
 
 use super::Worker;
 use super::watchdog::{Wait, Watch};
@@ -81,8 +81,19 @@ impl Wire {
         Ok(())
     }
 
-    pub fn end_writing(&self) {
+    /// Writes all of `buffer`, and says that nothing more will follow.
+    pub async fn send_last(&mut self, buffer: &mut Vec<u8>, deadline: u64) -> Result<(), Closed> {
+        // Held back for a moment, the end of the answer shares its packet with the close.
+        let flags = SendFlags::MORE | SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        buffer.drain(..send(borrow(&self.stream), buffer, flags).unwrap_or(0));
+        self.send(buffer, deadline).await?;
         shut_down(&self.stream, Shutdown::Write);
+        Ok(())
+    }
+
+    /// A client may hold the rest of a request back until it has this, which could take 40 ms.
+    pub fn acknowledge(&self) {
+        let _ = sockopt::set_tcp_quickack(borrow(&self.stream), true);
     }
 }
 

@@ -46,7 +46,9 @@ impl Cluster {
     pub fn start(binary: &str) -> Self {
         let (kafka, postgres, redis) = thread::scope(|scope| {
             let kafka = scope.spawn(Kafka::start);
-            let (postgres, redis) = (Postgres::start(), Redis::start());
+            // With this, a kill loses what a power cut would: all that a node did not ask to flush.
+            let careless = Options::new().args(["-c", "synchronous_commit=off"]);
+            let (postgres, redis) = (Postgres::start_with(&careless), Redis::start());
             (kafka.join().unwrap(), postgres, redis)
         });
         let to_postgres = array::from_fn(|_| Relay::to(postgres.address()));

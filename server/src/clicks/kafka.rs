@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use hopwire_core::clicks::{Batch, Quarter};
 use jiff::Timestamp;
 use rdkafka::Message;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use serde::Deserialize;
@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Counters;
 use super::folder::Source;
+use super::offsets::Offsets;
 use super::pending::{LinksMade, Pending};
 use super::spool::Spool;
 use super::thread::{Stop, Thread};
@@ -111,7 +112,7 @@ pub struct FromKafka {
     counters: &'static Counters,
     runtime: Handle,
     is_subscribed: bool,
-    has_uncommitted: bool,
+    offsets: Offsets,
 }
 
 #[derive(Deserialize)]
@@ -151,7 +152,7 @@ impl FromKafka {
             counters,
             runtime: Handle::current(),
             is_subscribed: false,
-            has_uncommitted: false,
+            offsets: Offsets::default(),
         })
     }
 
@@ -220,7 +221,7 @@ impl Source for FromKafka {
         while !pending.is_full() && !stop.is_asked() && Instant::now() < end {
             match self.consumer.poll(LOOK_EVERY) {
                 Some(Ok(message)) => {
-                    self.has_uncommitted = true;
+                    self.offsets.note(&message);
                     if let Err(error) = self.take(&message, pending) {
                         let (topic, partition, offset) =
                             (message.topic(), message.partition(), message.offset());
@@ -238,10 +239,8 @@ impl Source for FromKafka {
     }
 
     fn acknowledge(&mut self) {
-        if std::mem::take(&mut self.has_uncommitted) {
-            // If this fails, the messages come again and count for nothing.
-            let _ = self.consumer.commit_consumer_state(CommitMode::Async);
-        }
+        // If this fails, the messages come again and count for nothing.
+        let _ = self.offsets.commit(self.consumer);
     }
 }
 

@@ -14,6 +14,8 @@ mod fold;
 mod folder;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "kafka")]
+mod offsets;
 mod pending;
 mod read;
 mod recorder;
@@ -33,6 +35,8 @@ use anyhow::Context;
 use collector::Collector;
 pub use countries::Countries;
 use folder::{Folder, FromSpool};
+#[cfg(feature = "kafka")]
+pub use offsets::Offsets;
 pub use recorder::Recorder;
 pub use reports::{Reports, Scope};
 use retention::Retention;

@@ -7,6 +7,8 @@ mod feed;
 mod kafka;
 mod limits;
 mod nodes;
+#[cfg(feature = "kafka")]
+mod offsets;
 mod outages;
 mod pools;
 mod postgres;

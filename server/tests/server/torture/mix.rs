@@ -22,7 +22,7 @@ const ALIAS_SECONDS: u64 = 8;
 const QUIET_SECONDS: u64 = 4;
 
 /// Things of which only the latest matter.
-struct Latest<T>(Mutex<Vec<T>>);
+struct Latest<T>(Mutex<Vec<(Instant, T)>>);
 
 impl<T: Clone> Latest<T> {
     fn new() -> Self {
@@ -30,12 +30,15 @@ impl<T: Clone> Latest<T> {
     }
 
     fn add(&self, new: impl IntoIterator<Item = T>) {
-        self.0.lock().extend(new);
+        let mut all = self.0.lock();
+        all.extend(new.into_iter().map(|one| (Instant::now(), one)));
     }
 
-    fn pick(&self, rng: &mut Rng, among: usize) -> Option<T> {
+    /// One of the last so many that were there at `time`.
+    fn pick(&self, rng: &mut Rng, among: usize, time: Instant) -> Option<T> {
         let all = self.0.lock();
-        rng.choice(&all[all.len().saturating_sub(among)..]).cloned()
+        let end = all.partition_point(|&(added, _)| added <= time);
+        Some(rng.choice(&all[end.saturating_sub(among)..end])?.1.clone())
     }
 }
 
@@ -72,6 +75,15 @@ impl Mix {
         turn as usize % self.news.len().max(3) == node
     }
 
+    /// A visit to a link that a node has not heard of would end its quiet too.
+    fn newest_for(&self, node: usize) -> Instant {
+        let turn = self.start.elapsed().as_secs() / QUIET_SECONDS;
+        match self.is_quiet(node) {
+            true => self.start + Duration::from_secs(turn * QUIET_SECONDS),
+            false => Instant::now(),
+        }
+    }
+
     fn alias(&self, rng: &mut Rng) -> String {
         let turn = self.start.elapsed().as_secs() / ALIAS_SECONDS;
         format!("{}-{turn}-{}", self.name, rng.u8(..2))
@@ -93,7 +105,7 @@ impl Mix {
     pub fn write(&self, client: &mut Client, rng: &mut Rng) {
         sleep(Duration::from_millis(rng.u64(..WRITER_PAUSE_MS)));
         let (url, is_quiet) = (page(self.unique(rng)), self.is_quiet(client.node));
-        let mut made = Vec::new();
+        let (mut made, newest) = (Vec::new(), self.newest_for(client.node));
         match rng.u8(..100) {
             0..12 => made.extend(client.create(&url, None)),
             12..22 => made.extend(client.create_once(&url, || sleep(Duration::from_secs(1)))),
@@ -122,13 +134,16 @@ impl Mix {
                 self.keys.add(key);
             }
             63..66 if !is_quiet => {
-                if let Some(key) = self.keys.pick(rng, HOT) {
+                if let Some(key) = self.keys.pick(rng, HOT, newest) {
                     client.revoke_key(&key);
                     client.use_key(&key);
                 }
             }
             // The fewer a link's edits, the longer an old copy of it has to show.
-            draw => match self.edited.pick(rng, if draw < 85 { HOT } else { 8 * HOT }) {
+            draw => match self
+                .edited
+                .pick(rng, if draw < 85 { HOT } else { 8 * HOT }, newest)
+            {
                 Some(code) if draw < 98 => {
                     if client.edit(&code, &url) && rng.bool() {
                         client.visit(&code);
@@ -156,17 +171,20 @@ impl Mix {
             Some(Err(_)) => {}
             None => sleep(pause),
         }
+        let newest = self.newest_for(client.node);
         let kinds = if self.is_quiet(client.node) { 70 } else { 100 };
         let code = match rng.u8(..kinds) {
-            0..12 => self.pinned.pick(rng, HOT),
-            12..22 => self.lasting.pick(rng, usize::MAX),
-            22..42 => self.edited.pick(rng, HOT),
-            42..65 => self.edited.pick(rng, 8 * HOT),
-            65..70 => self.limited.pick(rng, 2),
+            0..12 => self.pinned.pick(rng, HOT, newest),
+            12..22 => self.lasting.pick(rng, usize::MAX, newest),
+            22..42 => self.edited.pick(rng, HOT, newest),
+            42..65 => self.edited.pick(rng, 8 * HOT, newest),
+            65..70 => self.limited.pick(rng, 2, newest),
             70..85 => Some(self.alias(rng)),
             85..92 => Some(self.unique(rng)),
             _ => {
-                self.keys.pick(rng, HOT).inspect(|key| client.use_key(key));
+                self.keys
+                    .pick(rng, HOT, newest)
+                    .inspect(|key| client.use_key(key));
                 return;
             }
         };

@@ -67,15 +67,13 @@ impl Page<'_> {
     }
 }
 
-/// Whoever searches for a whole short URL means its code.
-fn code_in(node: &Node, text: &str) -> Option<String> {
+/// The host and the code, if the text is a short URL.
+fn short_url_in<'a>(node: &Node, text: &'a str) -> Option<(&'a str, String)> {
     let (site, code) = text::without_scheme(text.trim()).split_once('/')?;
-    node.registry.now().domains.find(site.split(':').next()?)?;
-    Some(
-        percent_encoding::percent_decode_str(code)
-            .decode_utf8_lossy()
-            .into(),
-    )
+    let host = site.split(':').next()?;
+    node.registry.now().domains.find(host)?;
+    let code = percent_encoding::percent_decode_str(code).decode_utf8_lossy();
+    Some((host, code.into()))
 }
 
 async fn page(node: &Node, user: &User, form: Form, mut filter: Form) -> Answer {
@@ -85,7 +83,15 @@ async fn page(node: &Node, user: &User, form: Form, mut filter: Form) -> Answer 
         }
         let query = filtered(&filter, "cursor", filter.get("cursor"));
         let mut query: ListQuery = parse_query(query.split_once('?').map(|(_, query)| query))?;
-        query.q = query.q.map(|text| code_in(node, &text).unwrap_or(text));
+        // Whoever searches for a whole short URL means that link, and need not wait for all to be read.
+        if let Some((host, code)) = short_url_in(node, filter.get("q")) {
+            if FILTERS.iter().all(|&name| name == "q" || !filter.has(name))
+                && let Ok(link) = link::named(node, user, &format!("{host}/{code}")).await
+            {
+                return Ok((vec![link], None));
+            }
+            query.q = Some(code);
+        }
         query.page(node, user.caller).await
     };
     // What was typed is kept even while the store is down.

@@ -22,10 +22,8 @@ use crate::transfer::{
 };
 
 const ROWS_SHOWN: usize = 5;
-/// A part of an export ends after about so many bytes, or some 25,000 ordinary links.
+/// A part of an export ends once its rows have weighed this much: some 20,000 ordinary links.
 const PART_BYTES: usize = 8 << 20;
-/// Roughly what a row takes beside its target.
-const ROW_BYTES: usize = 250;
 const NEXT_CURSOR: HeaderName = HeaderName::from_static("next-cursor");
 
 #[derive(Template)]
@@ -175,7 +173,7 @@ async fn part(
     let (mut size, mut total) = (FIRST_PAGE, 0);
     loop {
         let page = transfer::export(node, &query.listing(node, user.caller, size).await?).await?;
-        let bytes = page.links.iter().map(|row| row.url.len() + ROW_BYTES).sum();
+        let bytes = page.links.iter().map(Row::weight).sum();
         (size, total) = (next_page_size(size, bytes), total + bytes);
         block_in_place(|| page.links.into_iter().try_for_each(|row| writer.write(row)))
             .expect("it is a vector");

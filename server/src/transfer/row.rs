@@ -67,6 +67,15 @@ pub struct Row {
 }
 
 impl Row {
+    /// Roughly the memory that it holds.
+    pub fn weight(&self) -> usize {
+        let texts = [&self.url].into_iter().chain(&self.title).chain(&self.tags);
+        let texts = texts
+            .map(String::as_str)
+            .chain(self.rules.iter().flat_map(Rule::targets));
+        size_of::<Self>() + texts.map(str::len).sum::<usize>()
+    }
+
     /// Whether the link had a password that cannot be brought along.
     pub fn lacks_password(&self) -> bool {
         self.has_password && self.password_hash.is_none()

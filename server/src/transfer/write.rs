@@ -6,8 +6,8 @@ use std::io::{self, BufWriter, Write};
 use super::{Row, spreadsheet};
 use crate::json;
 
-/// A few tens of megabytes. More links than this at one instant are sorted only in parts.
-const MOST_TIED_ROWS: usize = 40_000;
+/// Links of one instant that take more than this are sorted only in parts.
+const MOST_TIED_BYTES: usize = 12 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -23,6 +23,7 @@ pub struct Writer<W: Write> {
     /// The store orders links of one instant by id, which differs between installations. Sorted by
     /// code instead, the same links always make the same file.
     tied: Vec<Row>,
+    tied_bytes: usize,
 }
 
 enum Sink<W: Write> {
@@ -102,15 +103,19 @@ impl<W: Write> Writer<W> {
                 Sink::Csv(csv.into(), String::new())
             }
         };
-        let tied = Vec::new();
-        Self { sink, tied }
+        Self {
+            sink,
+            tied: Vec::new(),
+            tied_bytes: 0,
+        }
     }
 
     pub fn write(&mut self, row: Row) -> io::Result<()> {
         let is_tied = |last: &Row| last.created_at == row.created_at;
-        if self.tied.len() == MOST_TIED_ROWS || !self.tied.last().is_some_and(is_tied) {
+        if self.tied_bytes > MOST_TIED_BYTES || !self.tied.last().is_some_and(is_tied) {
             self.write_tied()?;
         }
+        self.tied_bytes += row.weight();
         self.tied.push(row);
         Ok(())
     }
@@ -125,6 +130,7 @@ impl<W: Write> Writer<W> {
     }
 
     fn write_tied(&mut self) -> io::Result<()> {
+        self.tied_bytes = 0;
         (self.tied).sort_unstable_by(|a, b| (&a.domain, &a.code).cmp(&(&b.domain, &b.code)));
         self.tied
             .drain(..)

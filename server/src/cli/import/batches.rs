@@ -101,8 +101,6 @@ impl Cut {
     }
 
     fn batch(self, mut lines: Vec<Line>) -> serde_json::Result<Batch> {
-        // The threads that freed earlier batches cannot give their memory back.
-        crate::release_freed_memory();
         lines.sort_unstable_by_key(|line| line.place);
         let mut body =
             Vec::with_capacity(lines.iter().map(|line| line.text.len() + 1).sum::<usize>() + 16);

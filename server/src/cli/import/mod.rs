@@ -76,6 +76,8 @@ impl Import {
     pub fn run(self, client: &Client, as_json: bool) -> anyhow::Result<()> {
         // It often shares its machine with the server.
         crate::pace::give_way();
+        // Batches pass between threads, and memory that is kept for reuse would nearly double its size.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
         let unreadable = || format!("cannot import {}", self.file.display());
         let (input, progress) = self.open().with_context(unreadable)?;
         let options = ReadOptions {

@@ -169,6 +169,9 @@ fn domains_and_blocked_hosts_are_managed() {
         200,
         &["café+</a>"],
     );
+    server.create(json!({"url": page(2), "code": "café+2", "domain": "go.example"}));
+    let exact = session.get("/admin?q=https://go.example/caf%25C3%25A9%2B");
+    assert!(exact.text().contains("café+</a>") && !exact.text().contains("café+2"));
     let removal = session.post(
         "/admin/domains",
         &[("domain", "go.example"), ("action", "remove")],

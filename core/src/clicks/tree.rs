@@ -47,7 +47,11 @@ impl Node {
     pub fn branches() -> impl Iterator<Item = RangeInclusive<Self>> {
         let rest = u32::MAX >> ROUTE_BITS[1];
         let routes = (0..=u32::MAX).step_by(rest as usize + 1);
-        routes.map(move |route| Self::at(1, route)..=Self(route | rest))
+        routes.map(|route| Self::at(1, route).with_descendants())
+    }
+
+    pub fn with_descendants(self) -> RangeInclusive<Self> {
+        self..=Self(self.0 | u32::MAX >> ROUTE_BITS[self.depth()])
     }
 
     /// Hands over the clicks of each child in turn, sorted by subject. A node without children

@@ -1,7 +1,7 @@
 //! Answers questions from a link's rollups and the runs on its path.
 
 use std::cmp::Reverse;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use ahash::{AHashMap, AHashSet};
 use hopwire_core::clicks::{
@@ -71,7 +71,7 @@ pub fn totals(tables: &Tables, subjects: &[Subject]) -> Result<Vec<u64>> {
     let mut totals = AHashMap::new();
     for group in groups(&mut subjects.to_vec(), NEIGHBOURHOODS_FOR_TOTALS) {
         let mut in_runs: AHashMap<_, _> = group.iter().map(|&subject| (subject, 0)).collect();
-        let rolled_up = tables.totals(group, &nodes(group), |index| {
+        let rolled_up = tables.totals(group, &node_ranges(group), |index| {
             for (subject, counts) in run::stretches(index) {
                 in_runs
                     .entry(subject)
@@ -297,6 +297,29 @@ fn nodes(subjects: &[Subject]) -> Vec<Node> {
     nodes.sort_unstable();
     nodes.dedup();
     nodes
+}
+
+/// At least their paths. Where a neighbourhood has many of them, one probe takes all that is under
+/// it, which is seldom anything.
+fn node_ranges(sorted: &[Subject]) -> Vec<RangeInclusive<Node>> {
+    let place = |subject: &Subject| Node::neighbourhood(subject.link);
+    let mut ranges = Vec::new();
+    for near in sorted.chunk_by(|a, b| place(a) == place(b)) {
+        if near.len() > FEW_LINKS {
+            let place = place(&near[0]);
+            let above = Node::path(near[0].link).take_while(|&node| node != place);
+            ranges.extend(
+                above
+                    .map(|node| node..=node)
+                    .chain([place.with_descendants()]),
+            );
+        } else {
+            ranges.extend(nodes(near).into_iter().map(|node| node..=node));
+        }
+    }
+    ranges.sort_unstable_by_key(|range| *range.start());
+    ranges.dedup();
+    ranges
 }
 
 fn ranked(mut counts: Vec<(Subject, u64)>, most: usize) -> Vec<(Subject, u64)> {

@@ -196,18 +196,25 @@ impl Tables {
     pub(super) fn totals(
         &self,
         subjects: &[Subject],
-        nodes: &[Node],
+        nodes: &[RangeInclusive<Node>],
         mut each_index: impl FnMut(&[u8]) + Send,
     ) -> Result<Vec<(Subject, u64)>> {
         let sql =
             "SELECT link, generation, clicks, NULL FROM click_totals WHERE link BETWEEN $1 AND $2
-                   UNION ALL SELECT NULL, NULL, NULL, links FROM click_runs WHERE node = $3";
+                   UNION ALL SELECT NULL, NULL, NULL, links FROM click_runs WHERE node BETWEEN $3 AND $4";
         // Links that were made together have ids in a row, and take one probe of the index.
         let rows = subjects.chunk_by(|a, b| a.link.0 + 1 == b.link.0);
-        let links = rows.map(|row| values![row[0].link, row[row.len() - 1].link, Value::Null]);
+        let links = rows.map(|row| {
+            values![
+                row[0].link,
+                row[row.len() - 1].link,
+                Value::Null,
+                Value::Null
+            ]
+        });
         let nodes = nodes
             .iter()
-            .map(|node| values![Value::Null, Value::Null, node.0]);
+            .map(|nodes| values![Value::Null, Value::Null, nodes.start().0, nodes.end().0]);
         let mut totals = Vec::new();
         self.read(Sql::each(sql, links.chain(nodes)), |row| {
             match row.optional_int(0)? {

@@ -213,6 +213,9 @@ fn assert_totals(tables: &Tables, batches: &[Batch]) {
     let expected =
         subjects.map(|subject| Counts::of(&chosen(batches, &[subject], &ALL).list).clicks);
     assert_eq!(read::totals(tables, &subjects).unwrap(), expected);
+    // As on a page, where neighbours are read together.
+    let page = Vec::from_iter(subjects.into_iter().chain((0..100).map(link)));
+    assert!(read::totals(tables, &page).unwrap().starts_with(&expected));
     assert_eq!(
         read::most_clicked(tables, 70).unwrap()[0],
         (link(0), expected[0])

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use crate::config::Settings;
 
-pub fn is_trusted(address: IpAddr, proxies: &[IpNet]) -> bool {
+fn is_trusted(address: IpAddr, proxies: &[IpNet]) -> bool {
     proxies.iter().any(|network| network.contains(&address))
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use hopwire_core::Domain;
 use hopwire_core::memory::{KeyHasher, Memory};
+use hopwire_core::{Code, Domain, LinkKey};
 use url::Url;
 
 use crate::clicks::Clicks;
@@ -159,6 +159,14 @@ impl Node {
             Err(_) => self.catch_up().await.and_then(|()| find()),
             found => found,
         }
+    }
+
+    /// The link that someone names. A code that no link could have is not found.
+    pub async fn key_named(&self, domain: Option<&str>, code: &str) -> Result<LinkKey, Problem> {
+        Ok(LinkKey {
+            domain: self.domain_named(domain).await?,
+            code: Code::wanted(code).ok_or_else(Problem::no_such_link)?,
+        })
     }
 
     /// Each service that this node uses, and whether it is up.

@@ -1,6 +1,7 @@
 //! Sockets on io_uring. One multishot receive serves a socket for life, from a shared ring of
 //! buffers, so a request costs one submission and a share of one system call.
 
+use std::collections::VecDeque;
 use std::io;
 use std::mem;
 use std::net::Shutdown;
@@ -29,6 +30,8 @@ pub struct Uring {
     vacant: Vec<usize>,
     place_of: Vec<usize>,
     completions: Vec<cqueue::Entry>,
+    /// Receives that found no buffer. Trying thousands again at once would fail most of them again.
+    starved: VecDeque<usize>,
     /// Sends that are sure to complete as they are submitted, and so are not worth waking for.
     instant_sends: usize,
 }
@@ -68,6 +71,7 @@ impl Uring {
             vacant: Vec::new(),
             place_of: vec![0; connections],
             completions: Vec::new(),
+            starved: VecDeque::new(),
             instant_sends: 0,
         })
     }
@@ -141,8 +145,12 @@ impl Uring {
                 return Ok(());
             }
             // The kernel also stops a receive when it runs out of buffers or completions.
-            if connection.is_some() && (result > 0 || result == -libc::ENOBUFS) {
+            if connection.is_some() && result > 0 {
                 return self.receive(place);
+            }
+            if connection.is_some() && result == -libc::ENOBUFS {
+                self.starved.push_back(place);
+                return Ok(());
             }
             self.peer(place).receiving = false;
             report(Event::Ended(failure()));
@@ -192,7 +200,14 @@ impl Wire for Uring {
     }
 
     fn poll(&mut self, deadline: Instant, mut on: impl FnMut(usize, Event<'_>)) -> io::Result<()> {
-        let timeout = Timespec::from(deadline.saturating_duration_since(Instant::now()));
+        for _ in 0..BUFFERS / 2 {
+            let Some(place) = self.starved.pop_front() else {
+                break;
+            };
+            self.receive(place)?;
+        }
+        let patience = deadline.saturating_duration_since(Instant::now());
+        let timeout = Timespec::from(patience * u32::from(self.starved.is_empty()));
         let arguments = SubmitArgs::new().timespec(&timeout);
         let wanted = mem::take(&mut self.instant_sends) + 1;
         if let Err(error) = self.ring.submitter().submit_with_args(wanted, &arguments)

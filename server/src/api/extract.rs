@@ -1,7 +1,10 @@
 //! Parts of a request, whose faults are problems that name the field.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
 use axum::extract::{FromRequestParts, Path};
-use hopwire_core::{Code, LinkKey};
+use hopwire_core::LinkKey;
 use http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -60,11 +63,7 @@ impl<S: Send + Sync> FromRequestParts<S> for CodePath {
 
 impl CodePath {
     pub async fn key(&self, node: &Node, domain: Option<&str>) -> Result<LinkKey, Problem> {
-        let domain = node.domain_named(domain).await?;
-        Ok(LinkKey {
-            domain,
-            code: Code::wanted(&self.code).ok_or_else(Problem::no_such_link)?,
-        })
+        node.key_named(domain, &self.code).await
     }
 }
 
@@ -95,6 +94,21 @@ pub fn text_of<'a>(field: &str, value: &'a Option<String>) -> Result<Option<&'a 
         }
         text => Ok(text.filter(|text| !text.is_empty())),
     }
+}
+
+pub fn within<T: PartialOrd + Display>(
+    field: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<T, Problem> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    let (least, most) = range.into_inner();
+    Err(Problem::bad_field(
+        field,
+        format_args!("must be from {least} to {most}"),
+    ))
 }
 
 /// A short text that names or explains something.

@@ -58,9 +58,7 @@ impl CountQuery {
     }
 
     fn split(self, usual: usize, most: usize) -> Result<(PoolQuery, usize), Problem> {
-        let count = Some(self.count.unwrap_or(usual)).filter(|count| (1..=most).contains(count));
-        let count = count
-            .ok_or_else(|| Problem::bad_field("count", format_args!("must be from 1 to {most}")))?;
+        let count = super::extract::within("count", self.count.unwrap_or(usual), 1..=most)?;
         Ok((PoolQuery { pool: self.pool }, count))
     }
 }

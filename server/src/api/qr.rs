@@ -48,8 +48,7 @@ pub(super) async fn link_qr(
     path: CodePath,
     Query(query): Query<QrQuery>,
 ) -> Answer {
-    let size = Some(query.size.unwrap_or(USUAL_SIZE)).filter(|size| (64..=4_096).contains(size));
-    let size = size.ok_or_else(|| Problem::bad_field("size", "must be from 64 to 4096"))?;
+    let size = super::extract::within("size", query.size.unwrap_or(USUAL_SIZE), 64..=4_096)?;
     let link = find_link(
         &node,
         caller,

@@ -1,7 +1,7 @@
 //! One link: its clicks, its form and its QR code.
 
 use askama::Template;
-use hopwire_core::{Code, Link, LinkKey};
+use hopwire_core::{Link, LinkKey};
 use jiff::Timestamp;
 
 use super::form::Form;
@@ -22,10 +22,7 @@ use crate::write;
 /// The console names a link as `host/code`.
 pub async fn key_named(node: &Node, name: &str) -> Result<LinkKey, Problem> {
     let (host, code) = name.split_once('/').ok_or_else(Problem::no_such_link)?;
-    Ok(LinkKey {
-        domain: node.domain_named(Some(host)).await?,
-        code: Code::wanted(code).ok_or_else(Problem::no_such_link)?,
-    })
+    node.key_named(Some(host), code).await
 }
 
 pub async fn named(node: &Node, user: &User, name: &str) -> Result<Link, Problem> {

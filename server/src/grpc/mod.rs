@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
-use hopwire_core::{Code, LinkKey};
+use hopwire_core::Code;
 use http::StatusCode;
 use prost::Message;
 use tonic::metadata::MetadataMap;
@@ -150,11 +150,10 @@ impl Links for Service {
         request: Request<proto::GetRequest>,
     ) -> Result<Response<proto::Link>, Status> {
         let (caller, wanted) = (self.admit(&request, Right::Read).await?, request.get_ref());
-        let code = Code::wanted(&wanted.code).ok_or_else(Problem::no_such_link)?;
-        let key = LinkKey {
-            domain: self.0.domain_named(wanted.domain.as_deref()).await?,
-            code,
-        };
+        let key = self
+            .0
+            .key_named(wanted.domain.as_deref(), &wanted.code)
+            .await?;
         let link = api::links::find_link(self.0, caller, &key).await?;
         Ok(Response::new(LinkView::one(self.0, &link).await.into()))
     }

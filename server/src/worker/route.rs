@@ -23,6 +23,9 @@ use crate::problem::Problem;
 /// out those with a key.
 static KEYED_CALLS: Semaphore = Semaphore::const_new(512);
 pub(super) static OPEN_CALLS: Semaphore = Semaphore::const_new(256);
+/// Bytes of the bodies that the router is working on. One body counts as a quarter of them at most.
+static BODIES_IN_WORK: Semaphore = Semaphore::const_new(4 * LARGEST_SHARE);
+const LARGEST_SHARE: usize = 1 << 20;
 
 pub struct Request<'a> {
     pub head: &'a Head<'a>,
@@ -157,6 +160,11 @@ impl Worker {
                 if turn.is_err() && access != Access::Probe {
                     return Err(Problem::overloaded());
                 }
+                // The rest wait unparsed. All parsed at once, most would then be refused by the
+                // writer, and the work spent on them would starve it.
+                let _share = BODIES_IN_WORK
+                    .acquire_many(body.len().min(LARGEST_SHARE) as u32)
+                    .await;
                 let mut call = to_request(head, request.bytes, Body::from(body.to_vec()))?;
                 caller.map(|caller| call.extensions_mut().insert(caller));
                 call.extensions_mut().insert(self.client_of(request));

@@ -17,16 +17,16 @@ use crate::store::{Cursor, LinkState, Listing};
 use crate::write::{self, Edit};
 
 const USUAL_PAGE: usize = 50;
-const LARGEST_PAGE: usize = 1_000;
+pub const LARGEST_PAGE: usize = 1_000;
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
-    /// Only for a list.
+    /// The most links on a page.
     #[param(minimum = 1, maximum = 1_000, default = 50)]
     pub limit: Option<usize>,
-    /// Only for a list: the `next_cursor` of the page before.
+    /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
     /// Part of a code, URL, title or tag, in any case.
     pub q: Option<String>,

@@ -74,7 +74,7 @@ pub fn router(node: &'static Node) -> Router {
         .routes(routes!(health::readiness))
         .routes(routes!(health::metrics))
         .split_for_parts();
-    let document = openapi::without_refused(document);
+    let document = openapi::with_own_parameters(document);
     router
         .merge(crate::console::router(node, &document))
         .route(openapi::PATH, openapi::route(document))

@@ -5,11 +5,12 @@ use http::StatusCode;
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder, Schema};
 
 use crate::http::Reply;
 use crate::node::Node;
 use crate::problem::Problem;
+use crate::transfer::LARGEST_PAGE;
 
 pub const PATH: &str = "/api/openapi.json";
 
@@ -51,8 +52,9 @@ pub fn outline() -> openapi::OpenApi {
     document
 }
 
-/// Routes that share a type of query each refuse the parameters that are the other's.
-pub fn without_refused(mut document: openapi::OpenApi) -> openapi::OpenApi {
+/// Routes that share a type of query each refuse the parameters that are the other's, or have
+/// limits of their own.
+pub fn with_own_parameters(mut document: openapi::OpenApi) -> openapi::OpenApi {
     fn remove(operation: &mut Option<Operation>, names: &[&str]) {
         if let Some(parameters) = operation.as_mut().and_then(|it| it.parameters.as_mut()) {
             parameters.retain(|it| !matches!(it, RefOr::T(it) if names.contains(&&*it.name)));
@@ -66,6 +68,18 @@ pub fn without_refused(mut document: openapi::OpenApi) -> openapi::OpenApi {
             }
             "/api/v1/links/{code}/stats" => remove(&mut item.get, &["tag"]),
             "/api/v1/stats" => remove(&mut item.get, &["domain"]),
+            "/api/v1/export" => {
+                let parameters = item.get.iter_mut().flat_map(|it| &mut it.parameters);
+                for parameter in parameters.flatten() {
+                    if let RefOr::T(limit) = parameter
+                        && limit.name == "limit"
+                        && let Some(RefOr::T(Schema::Object(number))) = &mut limit.schema
+                    {
+                        number.maximum = Some(LARGEST_PAGE.into());
+                        number.default = Some(LARGEST_PAGE.into());
+                    }
+                }
+            }
             _ => {}
         }
     }

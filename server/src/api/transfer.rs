@@ -45,8 +45,6 @@ pub(super) async fn import_links(
 }
 
 /// Export links with every field, password hashes included
-///
-/// Here `limit` is at most 5,000, and by default that.
 #[utoipa::path(
     get, path = "/api/v1/export", tag = "links", params(ListQuery),
     responses((status = 200, description = "A page of links", body = Page)),

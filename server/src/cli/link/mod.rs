@@ -13,8 +13,8 @@ use self::stats::Stats;
 use super::client::Client;
 use super::fields::{Filter, LinkFields, WhichLink};
 use super::output;
+use crate::api::list::LARGEST_PAGE;
 
-const LARGEST_PAGE: usize = 1_000;
 const FIRST_FIELDS: [&str; 6] = ["short_url", "url", "title", "tags", "clicks", "created_at"];
 
 #[derive(Subcommand)]

@@ -16,7 +16,8 @@ pub struct Changes {
 impl Changes {
     pub fn new(floor: Version) -> Self {
         Self {
-            slots: (0..SLOTS).map(|_| AtomicU64::new(0)).collect(),
+            // SAFETY: zeros are a valid number. Zeroed pages take no memory until they are written.
+            slots: unsafe { Box::new_zeroed_slice(SLOTS).assume_init() },
             floor: floor.0.into(),
         }
     }

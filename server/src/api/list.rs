@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::create::PATH;
-use super::extract::{Query, text_of};
+use super::extract::{Query, text_of, within};
 use super::{Answer, LinkView, State};
 use crate::http::Reply;
 use crate::json;
@@ -45,9 +45,7 @@ pub struct ListQuery {
 
 impl ListQuery {
     pub(super) fn limit_within(&self, usual: usize, largest: usize) -> Result<usize, Problem> {
-        Some(self.limit.unwrap_or(usual))
-            .filter(|limit| (1..=largest).contains(limit))
-            .ok_or_else(|| Problem::bad_field("limit", format_args!("must be from 1 to {largest}")))
+        within("limit", self.limit.unwrap_or(usual), 1..=largest)
     }
 
     pub async fn listing(

@@ -76,7 +76,7 @@ impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for Bounded<T
                         return Err(A::Error::custom(format_args!("takes at most {MOST} items")));
                     }
                     items.push(item);
-                    crate::pace::pause();
+                    crate::pace::step();
                 }
                 Ok(items)
             }
@@ -90,7 +90,7 @@ impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for Bounded<T
 
 /// For `serialize_with`, on a list that may be long.
 pub fn paced<S: Serializer>(items: &[impl Serialize], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(items.iter().inspect(|_| crate::pace::pause()))
+    out.collect_seq(items.iter().inspect(|_| crate::pace::step()))
 }
 
 /// Tells a field that is `null` (`Some(None)`) from one that is absent, with `#[serde(default)]`.

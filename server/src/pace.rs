@@ -17,6 +17,7 @@ struct Stretch {
 thread_local! {
     /// None on a thread that does not pause.
     static CURRENT: Cell<Option<Stretch>> = const { Cell::new(None) };
+    static STEPS: Cell<u8> = const { Cell::new(0) };
 }
 
 /// Puts this thread behind the workers. Against a busy one it still gets a quarter of a core, or a
@@ -36,9 +37,19 @@ pub fn hurry(is_behind: bool) {
     CURRENT.set((!is_behind).then(|| Stretch::from(Instant::now())));
 }
 
-/// Call it at each step of long work. Now and then it lets a waiting worker run, which the kernel
-/// would do only at its next tick, up to 4 ms away. With none waiting it costs next to nothing.
+/// [`pause`], for steps of a few microseconds, beside which reading the clock would be dear.
 #[inline]
+pub fn step() {
+    if STEPS
+        .replace(STEPS.get().wrapping_add(1))
+        .is_multiple_of(16)
+    {
+        pause();
+    }
+}
+
+/// Call it often in long work. Now and then it lets a waiting worker run, which the kernel
+/// would do only at its next tick, up to 4 ms away. With none waiting it costs next to nothing.
 pub fn pause() {
     let Some(stretch) = CURRENT.get() else { return };
     let now = Instant::now();

@@ -102,7 +102,7 @@ pub async fn many(
 ) -> Result<Vec<Outcome>, Problem> {
     let (mut drafts, mut faults, mut passwords) = (Vec::with_capacity(links.len()), Vec::new(), 0);
     for (item, link) in links.enumerate() {
-        crate::pace::pause();
+        crate::pace::step();
         let has_password = link
             .as_ref()
             .is_ok_and(|link| matches!(link.password, Some(Some(_))));

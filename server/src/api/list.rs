@@ -99,11 +99,11 @@ impl ListQuery {
     ) -> Result<(Vec<Link>, Option<String>), Problem> {
         let limit = self.limit_within(USUAL_PAGE, LARGEST_PAGE)?;
         // One more tells whether there is a next page.
-        let mut links = node
-            .store
-            .list_links(&self.listing(node, caller, limit + 1).await?)
-            .await?;
-        let next_cursor = (links.len() > limit).then(|| Cursor::of(&links[limit - 1]).to_string());
+        let listing = self.listing(node, caller, limit + 1).await?;
+        let time = node.settings().search_time;
+        let (mut links, reached) = node.store.list_links_within(&listing, time).await?;
+        let last = (links.len() > limit).then(|| Cursor::of(&links[limit - 1]));
+        let next_cursor = last.or(reached).map(|cursor| cursor.to_string());
         links.truncate(limit);
         Ok((links, next_cursor))
     }
@@ -145,7 +145,7 @@ impl ListQuery {
 #[derive(Serialize, ToSchema)]
 struct Page<'a> {
     links: Vec<LinkView<'a>>,
-    /// `null` on the last page.
+    /// `null` on the last page. A long search may give a short or empty page before that.
     next_cursor: Option<String>,
 }
 

@@ -106,6 +106,9 @@ pub struct Settings {
     /// How long a connection may sit between requests. Keep it above your load balancer's
     #[arg(long, help_heading = "Limits", default_value = "75s", value_name = "DURATION", value_parser = values::duration)]
     pub idle_timeout: Duration,
+    /// How long a page of a list may search, before it answers with what it has and a cursor
+    #[arg(long, help_heading = "Limits", default_value = "1s", value_name = "DURATION", value_parser = values::duration)]
+    pub search_time: Duration,
     /// Requests that one key may make, such as 600/1m [default: no limit]
     #[arg(long, help_heading = "Limits", value_name = "RATE", value_parser = values::rate)]
     pub key_rate_limit: Option<Rate>,

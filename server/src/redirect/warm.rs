@@ -75,7 +75,7 @@ async fn scan(
         let stamp = memory.stamp();
         let links = store.scan_links(first, PAGE_LINKS).await?;
         for link in &links {
-            crate::pace::pause();
+            crate::pace::step();
             codes.add(memory.hasher.of(link.id.domain(), link.code.as_str()).hash);
             if let Some((urls, print)) = urls.as_ref().zip(link.fingerprint) {
                 urls.add(print.0);

@@ -106,6 +106,16 @@ impl std::fmt::Display for Cursor {
 
 impl Store {
     pub async fn list_links(&self, listing: &Listing<'_>) -> Result<Vec<Link>, StoreError> {
+        Ok(self.list_links_within(listing, Duration::MAX).await?.0)
+    }
+
+    /// If `time` runs out before the page is full, it also says how far it has come.
+    pub async fn list_links_within(
+        &self,
+        listing: &Listing<'_>,
+        time: Duration,
+    ) -> Result<(Vec<Link>, Option<Cursor>), StoreError> {
+        let asked_at = Instant::now();
         let walk = Walk::new(listing, self.db.dialect());
         let (mut links, mut after) = (Vec::new(), listing.after.unwrap_or(Cursor::START));
         let mut stretch = FIRST_STRETCH_LINKS.max(2 * listing.limit);
@@ -124,7 +134,10 @@ impl Store {
             links.extend(self.db.rows(Sql::new(&sql, values), link_of).await?);
             match last {
                 Some(last) if links.len() < listing.limit => after = last,
-                _ => return Ok(links),
+                _ => return Ok((links, None)),
+            }
+            if asked_at.elapsed() > time {
+                return Ok((links, last));
             }
             if began.elapsed() < STRETCH_TIME {
                 stretch *= 2;

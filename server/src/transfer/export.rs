@@ -47,7 +47,7 @@ pub async fn export(node: &Node, listing: &Listing<'_>) -> Result<Page, Problem>
     node.catch_up().await?;
     let tables = node.registry.now();
     let rows = links.into_iter().zip(totals).map(|(link, clicks)| {
-        crate::pace::pause();
+        crate::pace::step();
         let spent = |_| spent.get(&link.subject()).copied().unwrap_or(0);
         let spent = link.details.max_clicks.map(spent);
         row_of(link, &tables, clicks, spent)

@@ -119,7 +119,7 @@ pub async fn import(
             if verdict.is_some() {
                 continue;
             }
-            crate::pace::pause();
+            crate::pace::step();
             match import.draft(row, attempt).await {
                 Ok(draft) => {
                     asked.push((index, draft.details.imported_row));

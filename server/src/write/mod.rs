@@ -99,7 +99,7 @@ pub async fn create(node: &Node, slot: Slot, drafts: Vec<Draft>) -> Result<Vec<O
     node.writer.check_backlog()?;
     let (mut writes, mut drawn) = (Vec::with_capacity(drafts.len()), Vec::new());
     for mut draft in drafts {
-        crate::pace::pause();
+        crate::pace::step();
         let is_plain = draft.alias.is_none() && draft.details.is_empty() && draft.may_reuse;
         let fingerprint = is_plain.then(|| node.reuse.fingerprint(&draft));
         let (code, source) = if let Some(alias) = draft.alias.take() {

@@ -59,7 +59,7 @@ impl Plan {
         };
         let mut ids = ids.iter();
         for write in writes {
-            crate::pace::pause();
+            crate::pace::step();
             let outcome = match write {
                 Write::Create(create) => {
                     plan.create(create, *ids.next().expect("each create has an id"))

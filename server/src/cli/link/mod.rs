@@ -120,6 +120,8 @@ fn list(client: &Client, filter: &Filter, most: usize, as_json: bool) -> anyhow:
                     std::mem::replace(&mut opening, ",")
                 ))
             })?,
+            // A long search gives empty pages on its way.
+            false if links.is_empty() && !page["next_cursor"].is_null() => {}
             false => output::table(&FIELDS, links)?,
         }
         (left, cursor) = (

@@ -235,7 +235,7 @@ impl Database for Postgres {
         };
         self.breaker.succeeded();
         connection.release();
-        let mut rows = rows.iter().inspect(|_| crate::pace::pause());
+        let mut rows = rows.iter().inspect(|_| crate::pace::step());
         rows.try_for_each(|row| each(row))
     }
 

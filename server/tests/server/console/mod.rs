@@ -3,6 +3,7 @@
 mod browser;
 mod forms;
 mod journeys;
+mod search;
 mod sessions;
 
 use crate::support::{Response, Server};

@@ -85,8 +85,8 @@ impl Server {
     /// `settings` is the text of a settings file.
     pub fn with_settings(store: Store, settings: &str) -> Self {
         // The shared Postgres never hangs, but on a busy machine it may be slow.
-        let patience = "--database-timeout=30s".into();
-        Self::with_flags([store.flags(), vec![patience]].concat(), settings)
+        let patience = ["--database-timeout=30s", "--search-time=1m"].map(String::from);
+        Self::with_flags([store.flags(), patience.into()].concat(), settings)
     }
 
     /// Another node on the same Postgres.

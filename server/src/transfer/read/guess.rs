@@ -18,6 +18,9 @@ pub(super) enum Kind {
 
 /// With a scheme, or as in `example.com/page`. A lone `v1.2` or `notes.txt` could be a code.
 pub(super) fn is_url(text: &str) -> bool {
+    if text.contains(['\r', '\n']) {
+        return false;
+    }
     let host = text.split(['/', '?']).next().unwrap_or_default();
     let ending = host.rsplit_once('.').map_or("", |(_, ending)| ending);
     let is_bare = (host.len() < text.len() || host.starts_with("www."))
@@ -77,7 +80,8 @@ pub(super) fn layout(
     // Short URLs are on fewer hosts than their targets, and shorter.
     let mut urls = places(Kind::Url);
     urls.sort_by_key(|&place| {
-        let cells = cells_at(rows, place);
+        let mut cells = cells_at(rows, place);
+        cells.retain(|cell| is_url(cell));
         let hosts = HashSet::from_iter(cells.iter().map(|url| hosts::of_target(url.as_bytes())));
         std::cmp::Reverse((
             hosts.len() > 1,

@@ -72,6 +72,7 @@ pub fn totals(tables: &Tables, subjects: &[Subject]) -> Result<Vec<u64>> {
     for group in groups(&mut subjects.to_vec(), NEIGHBOURHOODS_FOR_TOTALS) {
         let mut in_runs: AHashMap<_, _> = group.iter().map(|&subject| (subject, 0)).collect();
         let rolled_up = tables.totals(group, &node_ranges(group), |index| {
+            crate::pace::pause();
             for (subject, counts) in run::stretches(index) {
                 in_runs
                     .entry(subject)

@@ -1,18 +1,16 @@
 //! The JSON that every command writes and `report` reads.
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
-use serde::de::DeserializeOwned;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::engine::Latencies;
 use crate::figure::Figure;
+use crate::files::{print, write};
 use crate::machine::Hardware;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,34 +108,4 @@ impl Output {
         });
         print(text).and(saved)
     }
-}
-
-/// Prints a line. A reader that stops early, as `head` does, is no error.
-pub fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-pub fn read<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
-    let name = path.display();
-    serde_json::from_str(&read_text(path)?).with_context(|| format!("{name} is not {what}"))
-}
-
-/// Reads a file as editors save it, with or without a byte-order mark.
-pub fn read_text(path: &Path) -> Result<String> {
-    let name = path.display();
-    let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
-    let text = str::from_utf8(&bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'));
-    let text = text.with_context(|| format!("{name} is not UTF-8 text; save it as that"))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-pub fn write(path: &Path, text: &str) -> Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path))
-        .and_then(|()| fs::write(path, text))
-        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CipherSuite, ClientConfig, ClientConnection, RootCertStore};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use crate::results;
+use crate::files;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -84,7 +84,7 @@ impl Tls {
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let text = results::read_text(path)?;
+    let text = files::read_text(path)?;
     let fault = || format!("{} holds no certificate in PEM form", path.display());
     let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
     let certificates = certificates.with_context(fault)?;

@@ -19,7 +19,9 @@ COPY --from=build /built/bin/hopwire /usr/local/bin/
 USER 10001:10001
 WORKDIR /data
 VOLUME /data
+# A backup to standard output is first made in TMPDIR, and is as large as the data.
 ENV HOPWIRE_DATA_DIR=/data \
+    TMPDIR=/data \
     HOPWIRE_LISTEN=0.0.0.0:8080
 EXPOSE 8080
 # Not /readyz, whose being asked tells the server that a load balancer needs time at a stop.

@@ -8,6 +8,7 @@ services:
       dockerfile: packaging/docker/Dockerfile
     environment:
       HOPWIRE_BASE_URL: ${HOPWIRE_BASE_URL:-http://localhost:8080}
+      HOPWIRE_TRUSTED_PROXIES:
       HOPWIRE_ADMIN_LISTEN: 0.0.0.0:8081
       # For `docker compose exec hopwire hopwire link list` and the like.
       HOPWIRE_URL: http://127.0.0.1:8081

@@ -2,12 +2,12 @@
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
-const KEY_VARIABLE: &str = "HOPWIRE_ADMIN_KEY";
+pub const KEY_VARIABLE: &str = "HOPWIRE_ADMIN_KEY";
 const FEWEST_KEY_CHARS: usize = 16;
 pub const KEY_FILE: &str = "admin.key";
 /// Exists while a restore swaps files, when the folder holds some of the old and some of the new.
@@ -70,7 +70,7 @@ impl DataDir {
             Some(key) => (key.to_string_lossy().into_owned(), KEY_VARIABLE.into()),
             None => {
                 let key = match std::fs::read_to_string(&file) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => write_key(&file),
+                    Err(error) if error.kind() == ErrorKind::NotFound => write_key(&self.path),
                     read => read,
                 };
                 (
@@ -89,20 +89,12 @@ impl DataDir {
     }
 }
 
-/// Written aside and renamed, so that a crash cannot leave half a key.
-fn write_key(path: &Path) -> std::io::Result<String> {
-    let (key, aside) = (
-        crate::registry::Secret::generate() + "\n",
-        path.with_extension("new"),
-    );
-    let mut file = File::options()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(&aside)?;
+/// Written aside and renamed, so that a crash cannot leave half a key. Only its owner can read it.
+fn write_key(folder: &Path) -> std::io::Result<String> {
+    let key = crate::registry::Secret::generate() + "\n";
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(key.as_bytes())?;
-    file.sync_all()?;
-    std::fs::rename(aside, path)?;
+    file.as_file().sync_all()?;
+    file.persist(folder.join(KEY_FILE))?;
     Ok(key)
 }

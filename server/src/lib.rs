@@ -38,6 +38,7 @@ pub mod redirect;
 mod redis;
 pub mod registry;
 pub mod serve;
+mod signals;
 pub mod store;
 pub mod tasks;
 pub mod tls;

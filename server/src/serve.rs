@@ -2,11 +2,12 @@
 
 use anyhow::Context;
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 
 use crate::config::{Config, Settings};
 use crate::data_dir::DataDir;
 use crate::node::Node;
+use crate::signals::Signals;
 use crate::store::Store;
 use crate::worker::{Listeners, Workers};
 
@@ -111,27 +112,4 @@ pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
         };
         crate::clicks::fold_alone(settings, store, tasks, until).await?
     })
-}
-
-/// The signals that ask for a stop.
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    /// From the call on, so that a signal during the start is not lost.
-    fn listen() -> std::io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-
-    async fn next(&mut self) -> SignalKind {
-        tokio::select! {
-            _ = self.terminate.recv() => SignalKind::terminate(),
-            _ = self.interrupt.recv() => SignalKind::interrupt(),
-        }
-    }
 }

@@ -159,13 +159,7 @@ impl Service {
         self.wait_ready();
     }
 
-    /// Like `start_again`, but these options replace the earlier ones.
-    pub fn start_again_with(&self, options: &Options) {
-        self.state().options = options.clone();
-        self.start_again();
-    }
-
-    /// Like `start_again_with`, for a start that may fail.
+    /// Like `start_again`, with these options in place of the earlier ones, for a start that may fail.
     pub fn try_start_again_with(&self, options: &Options) -> Result<(), FailedStart> {
         self.state().options = options.clone();
         self.spawn_again();
@@ -173,7 +167,7 @@ impl Service {
     }
 
     /// Like `start_again`, without the wait.
-    pub fn spawn_again(&self) {
+    fn spawn_again(&self) {
         let Recipe {
             name,
             program,

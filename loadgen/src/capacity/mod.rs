@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use self::plan::{Basis, Line, Needs};
 use crate::engine::{KEPT_UP, Load, Progress, Tally};
 use crate::figure::{Better, Figure, number, time};
+use crate::files;
 use crate::interrupt;
 use crate::options::{self, Span};
-use crate::results::{self, Curve, Output, Results};
+use crate::results::{Curve, Output, Results};
 use crate::run::{Workload, run_showing_progress};
 use crate::traffic::{Kind, Traffic};
 
@@ -68,7 +69,7 @@ struct Trial {
 impl Capacity {
     pub fn run(mut self) -> Result<ExitCode> {
         let measurement = match &self.from {
-            Some(path) => results::read(path, "the result of `capacity`")?,
+            Some(path) => files::read(path, "the result of `capacity`")?,
             None => self.measure()?,
         };
         let basis = &measurement.basis;

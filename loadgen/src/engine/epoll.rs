@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
@@ -53,12 +53,12 @@ impl Epoll {
         let block = !left.is_zero() && self.failed_sends.is_empty();
         if block && self.timer_deadline.replace(deadline) != Some(deadline) {
             let once = Itimerspec {
-                it_interval: timespec(Duration::ZERO),
-                it_value: timespec(left),
+                it_interval: Timespec::default(),
+                it_value: left.try_into().map_err(io::Error::other)?,
             };
             time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)?;
         }
-        let timeout = (!block).then(|| timespec(Duration::ZERO));
+        let timeout = (!block).then(Timespec::default);
         self.events.clear();
         let events = spare_capacity(&mut self.events);
         match epoll::wait(&self.epoll, events, timeout.as_ref()) {
@@ -135,12 +135,5 @@ impl Peer {
             }
         }
         Ok(())
-    }
-}
-
-fn timespec(duration: Duration) -> Timespec {
-    Timespec {
-        tv_sec: duration.as_secs() as _,
-        tv_nsec: duration.subsec_nanos().into(),
     }
 }

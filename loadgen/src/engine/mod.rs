@@ -19,7 +19,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use self::encrypted::Encrypted;
 use self::epoll::Epoll;
@@ -30,7 +30,7 @@ use self::wire::Wire;
 use crate::api::Api;
 use crate::traffic::Traffic;
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Driver {
     Auto,

@@ -15,8 +15,9 @@ use self::change::{Change, Verdict};
 use self::page::{Page, escape};
 use self::plot::Axis;
 use crate::figure::{COLUMNS, Figure};
+use crate::files;
 use crate::options;
-use crate::results::{self, Curve, Results};
+use crate::results::{Curve, Results};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -73,12 +74,12 @@ impl Report {
             "# Hopwire benchmark report\n\n{headline}\n\n{}\n",
             page.markdown.trim_end()
         );
-        results::write(&self.out.join("report.md"), &page.markdown)?;
-        results::write(&self.out.join("report.html"), &page.html())?;
+        files::write(&self.out.join("report.md"), &page.markdown)?;
+        files::write(&self.out.join("report.html"), &page.html())?;
         for (file, svg) in &page.plots {
-            results::write(&self.out.join(file), svg)?;
+            files::write(&self.out.join(file), svg)?;
         }
-        results::print(page.markdown.trim_end())?;
+        files::print(page.markdown.trim_end())?;
         eprintln!("wrote {}", self.out.join("report.html").display());
         Ok(u8::from(!score.regressions.is_empty()).into())
     }
@@ -229,7 +230,7 @@ fn load(path: &Path) -> Result<Vec<Results>> {
     }
     files
         .iter()
-        .map(|file| results::read(file, "a result of hopwire-loadgen"))
+        .map(|file| files::read(file, "a result of hopwire-loadgen"))
         .collect()
 }
 

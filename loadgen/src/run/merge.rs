@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::outcome::Outcome;
-use crate::results::{self, Output};
+use crate::files;
+use crate::results::Output;
 
 /// Rates add up only over time that the runs have in common.
 const LEAST_OVERLAP: f64 = 0.9;
@@ -22,7 +23,7 @@ pub struct Merge {
 
 impl Merge {
     pub fn run(&self) -> Result<ExitCode> {
-        let read = |path: &PathBuf| results::read::<Outcome>(path, "the result of a run");
+        let read = |path: &PathBuf| files::read::<Outcome>(path, "the result of a run");
         let mut merged = read(&self.files[0])?;
         for path in &self.files[1..] {
             let (other, name) = (read(path)?, path.display());

@@ -7,7 +7,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 use toml::Value;
 
-use crate::results;
+use crate::files;
 
 /// Parses the command line. If it names a scenario file, the file's settings fill in whatever
 /// no flag or environment variable gave.
@@ -20,7 +20,7 @@ pub fn parse(command: Command) -> Result<ArgMatches> {
     let Some(path) = scenario.filter(|scenario| scenario.ends_with(".toml")) else {
         return Ok(given);
     };
-    let text = results::read_text(Path::new(path))?;
+    let text = files::read_text(Path::new(path))?;
     let mut file: toml::Table = text.parse().with_context(|| path.clone())?;
     let usual = if file.contains_key("mix") {
         "mixed"

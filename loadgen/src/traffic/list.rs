@@ -7,17 +7,18 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 use super::{Link, Links};
 use crate::api::Seeded;
-use crate::results;
+use crate::files;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_')
     .remove(b'.')
     .remove(b'~')
-    .remove(b'+');
+    .remove(b'+')
+    .remove(b'/');
 
 pub fn read(path: &Path) -> Result<Links> {
-    let links = parse(&results::read_text(path)?);
+    let links = parse(&files::read_text(path)?);
     Ok(links
         .with_context(|| path.display().to_string())?
         .into_iter()
@@ -30,7 +31,7 @@ pub fn write(path: &Path, links: &[Seeded]) -> Result<()> {
     for link in links {
         csv.write_record([&link.code, &link.url])?;
     }
-    results::write(path, &String::from_utf8(csv.into_inner()?)?)
+    files::write(path, &String::from_utf8(csv.into_inner()?)?)
 }
 
 fn parse(text: &str) -> Result<Vec<Link>> {
@@ -51,7 +52,7 @@ fn parse(text: &str) -> Result<Vec<Link>> {
         if index == 0
             && let Some(code) = column("code").or(column("short_url"))
         {
-            header = Some((code, column("url")));
+            header = Some((code, column("url"), column("code").is_some()));
             continue;
         }
         let line = row.position().map_or(0, csv::Position::line);
@@ -59,8 +60,8 @@ fn parse(text: &str) -> Result<Vec<Link>> {
             header.is_some() || row.iter().skip(2).all(str::is_empty),
             "line {line} has more than a code and a target; name the columns `code` and `url`"
         );
-        let (code, url) = header.unwrap_or((0, Some(1)));
-        let code = row.get(code).and_then(|cell| cell.rsplit('/').next());
+        let (code, url, is_bare) = header.unwrap_or((0, Some(1), false));
+        let code = row.get(code).map(|cell| code_in(cell, is_bare));
         let code = code.filter(|code| !code.is_empty());
         let code = code.with_context(|| format!("line {line} has no code"))?;
         let code = percent_decode_str(code).decode_utf8_lossy();
@@ -74,6 +75,17 @@ fn parse(text: &str) -> Result<Vec<Link>> {
     }
     ensure!(!links.is_empty(), "there are no links in it");
     Ok(links)
+}
+
+/// An imported code may hold slashes, so of a short URL only the origin is cut off.
+fn code_in(cell: &str, is_bare: bool) -> &str {
+    let without_scheme = cell.split_once("://").map_or(cell, |(_, rest)| rest);
+    match (cell.strip_prefix('\''), without_scheme.split_once('/')) {
+        // An export marks what a spreadsheet would take for a formula.
+        (Some(marked), _) if marked.starts_with(['=', '+', '-', '@']) => marked,
+        (_, Some((_, code))) if !is_bare || cell.contains("://") => code,
+        _ => cell,
+    }
 }
 
 #[cfg(test)]
@@ -100,6 +112,20 @@ mod tests {
                 [Link::new("caf%C3%A9", target)],
                 "{text:?}"
             );
+        }
+    }
+
+    #[test]
+    fn an_imported_code_keeps_its_slashes_and_its_first_sign() {
+        for (text, code) in [
+            ("code\ndocs/start", "docs/start"),
+            ("code\ndocs/", "docs/"),
+            ("code\n'-sale", "-sale"),
+            ("https://sho.rt/docs/start", "docs/start"),
+            ("short_url\nsho.rt/docs/start", "docs/start"),
+            ("/start", "start"),
+        ] {
+            assert_eq!(parse(text).unwrap(), [Link::new(code, None)], "{text:?}");
         }
     }
 

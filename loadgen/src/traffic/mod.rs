@@ -28,9 +28,7 @@ const GUESS_LENGTH: usize = 7;
 /// A thread remembers this many acquired codes (128 MiB) to look for repeats among them.
 const MAX_ACQUIRED: usize = 16 << 20;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// A browser follows a link

@@ -26,7 +26,7 @@ pub const MOST_LINKS: usize = 10_000;
 const MOST_KEY_BYTES: usize = 255;
 
 /// Each takes some 20 ms to hash.
-const MOST_PASSWORDS: usize = 100;
+pub const MOST_PASSWORDS: usize = 100;
 
 /// An `Idempotency-Key`, with a hash of the body that it came with.
 #[derive(Default)]
@@ -212,12 +212,9 @@ pub(super) async fn create_links(
             .map(|link| NewLink::parse(link.get().as_bytes())),
     )
     .await?;
-    let mut views = LinkView::written(&node, outcomes.iter().flatten())
-        .await
-        .into_iter();
-    let results = outcomes.iter().filter_map(|outcome| match outcome {
-        Ok(_) => views.next().map(BatchResult::Link),
-        Err(problem) => Some(BatchResult::Problem(problem.clone())),
+    let results = LinkView::of_outcomes(&node, &outcomes).await;
+    let results = results.map(|result| {
+        result.map_or_else(BatchResult::Problem, |(view, _)| BatchResult::Link(view))
     });
     Ok(Reply::ok(&BatchResults {
         results: results.collect(),

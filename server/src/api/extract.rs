@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use axum::extract::{FromRequestParts, Path};
-use hopwire_core::LinkKey;
+use hopwire_core::{Link, LinkKey};
 use http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
+use super::links::find_link;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::Caller;
@@ -34,12 +35,14 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        parts
-            .extensions
-            .get()
-            .copied()
-            .ok_or_else(Problem::internal)
+        attached(parts)
     }
+}
+
+/// What a guard has put in the request.
+pub fn attached<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T, Problem> {
+    let found = parts.extensions.get().cloned();
+    found.ok_or_else(Problem::internal)
 }
 
 /// The `{code}` of a route.
@@ -64,6 +67,15 @@ impl<S: Send + Sync> FromRequestParts<S> for CodePath {
 impl CodePath {
     pub async fn key(&self, node: &Node, domain: Option<&str>) -> Result<LinkKey, Problem> {
         node.key_named(domain, &self.code).await
+    }
+
+    pub async fn link(
+        &self,
+        node: &Node,
+        caller: Caller,
+        domain: Option<&str>,
+    ) -> Result<Link, Problem> {
+        find_link(node, caller, &self.key(node, domain).await?).await
     }
 }
 

@@ -57,12 +57,7 @@ pub(super) async fn get_link(
     path: CodePath,
     Query(query): Query<LinkQuery>,
 ) -> Answer {
-    let link = find_link(
-        &node,
-        caller,
-        &path.key(&node, query.domain.as_deref()).await?,
-    )
-    .await?;
+    let link = path.link(&node, caller, query.domain.as_deref()).await?;
     Ok(Reply::ok(&LinkView::one(&node, &link).await))
 }
 

@@ -1,4 +1,5 @@
-//! The HTTP API. Handlers turn requests into operations and results into JSON; no rule lives here.
+//! The API's operations and their HTTP handlers. The console, gRPC and the importer call the same
+//! operations.
 
 mod access;
 pub mod blocked;

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{CodePath, Query};
-use super::links::find_link;
 use super::{Answer, State};
 use crate::http::Reply;
 use crate::problem::Problem;
@@ -49,12 +48,7 @@ pub(super) async fn link_qr(
     Query(query): Query<QrQuery>,
 ) -> Answer {
     let size = super::extract::within("size", query.size.unwrap_or(USUAL_SIZE), 64..=4_096)?;
-    let link = find_link(
-        &node,
-        caller,
-        &path.key(&node, query.domain.as_deref()).await?,
-    )
-    .await?;
+    let link = path.link(&node, caller, query.domain.as_deref()).await?;
     image(
         &node.registry.now().domains.short_url(&link),
         query.format.unwrap_or(Format::Svg),

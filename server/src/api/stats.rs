@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{CodePath, Query, text_of};
-use super::links::find_link;
 use super::{Answer, LinkView, State};
 use crate::clicks::Scope;
 use crate::http::Reply;
@@ -118,12 +117,7 @@ pub(super) async fn link_stats(
             "belongs to /api/v1/stats, not to one link",
         ));
     }
-    let link = find_link(
-        &node,
-        caller,
-        &path.key(&node, query.domain.as_deref()).await?,
-    )
-    .await?;
+    let link = path.link(&node, caller, query.domain.as_deref()).await?;
     answer(&node, Scope::Link(&link), &query).await
 }
 

@@ -10,8 +10,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::node::Node;
+use crate::problem::Problem;
 use crate::registry::Tables;
-use crate::write::Written;
+use crate::write::{Outcome, Written};
 
 /// Fields from `max_clicks` on are left out while they are not set.
 #[derive(Serialize, ToSchema)]
@@ -156,5 +157,19 @@ impl<'a> LinkView<'a> {
             false => older.next(),
         };
         written.filter_map(view).collect()
+    }
+
+    /// For each outcome in turn, its link and whether that is new, or its problem.
+    pub async fn of_outcomes(
+        node: &Node,
+        outcomes: &'a [Outcome],
+    ) -> impl Iterator<Item = Result<(Self, bool), Problem>> + use<'a> {
+        let mut views = Self::written(node, outcomes.iter().flatten())
+            .await
+            .into_iter();
+        outcomes.iter().filter_map(move |outcome| match outcome {
+            Ok(written) => Some(Ok((views.next()?, written.is_new))),
+            Err(problem) => Some(Err(problem.clone())),
+        })
     }
 }

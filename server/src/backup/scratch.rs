@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use tempfile::TempDir;
-use tokio::signal::unix::{SignalKind, signal};
+
+use crate::signals::Signals;
 
 pub struct Scratch(TempDir);
 
@@ -29,15 +30,11 @@ impl Scratch {
         &self,
         work: impl FnOnce(PathBuf) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let path = self.path().to_owned();
+        let (mut signals, path) = (Signals::listen()?, self.path().to_owned());
         tokio::select! {
-            done = tokio::task::spawn_blocking(|| work(path)) => return done?,
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            done = tokio::task::spawn_blocking(|| work(path)) => done?,
+            _ = signals.next() => bail!("it was interrupted"),
         }
-        bail!("it was interrupted")
     }
 }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::data_dir::{KEY_FILE, KEY_VARIABLE};
 use anyhow::{Context, ensure};
 use clap::Args;
 use http::{Method, Request};
@@ -103,10 +104,10 @@ impl Connection {
 
     fn key(&self) -> Result<String, Failure> {
         let given = |name| std::env::var(name).ok().filter(|key| !key.is_empty());
-        if let Some(key) = given("HOPWIRE_API_KEY").or_else(|| given("HOPWIRE_ADMIN_KEY")) {
+        if let Some(key) = given("HOPWIRE_API_KEY").or_else(|| given(KEY_VARIABLE)) {
             return Ok(key);
         }
-        let file = self.data_dir.join("admin.key");
+        let file = self.data_dir.join(KEY_FILE);
         std::fs::read_to_string(&file).map_err(|error| {
             let file = file.display();
             let fix = "set HOPWIRE_API_KEY, or name the server's folder with --data-dir";

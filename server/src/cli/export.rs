@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Deserialize;
@@ -52,13 +52,20 @@ impl Export {
         let Some(path) = &self.output else {
             return self.write(client, std::io::stdout(), format).map(drop);
         };
+        ensure!(
+            path.metadata().map_or(true, |found| found.is_file()),
+            "{} is not a regular file; leave --output out, and redirect",
+            path.display()
+        );
+        // A link is followed, and not replaced.
+        let place = path.canonicalize().unwrap_or_else(|_| path.clone());
         // Only its owner can read this file, which suits the password hashes in it.
         let unwritable = || format!("cannot write {}", path.display());
-        let aside = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))
+        let aside = tempfile::NamedTempFile::new_in(place.parent().unwrap_or(&place))
             .with_context(unwritable)?;
         let count = self.write(client, aside.as_file(), format)?;
         aside.as_file().sync_all().with_context(unwritable)?;
-        aside.persist(path).with_context(unwritable)?;
+        aside.persist(place).with_context(unwritable)?;
         eprintln!("Links written to {}: {count}.", path.display());
         Ok(())
     }

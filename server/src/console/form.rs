@@ -1,6 +1,5 @@
 //! What was typed into a form, and what was wrong with it.
 
-use askama::Template;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use http::StatusCode;
@@ -9,6 +8,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
+use super::field::Field;
 use super::text;
 use crate::problem::Problem;
 
@@ -141,14 +141,8 @@ impl Form {
 
     pub fn field<'a>(&'a self, name: &'a str, label: &'a str) -> Field<'a> {
         let fault = self.fault().filter(|(field, _)| *field == name);
-        Field {
-            name,
-            label,
-            value: self.get(name),
-            error: fault.map(|(_, cause)| text::sentence(cause)),
-            kind: "text",
-            ..Field::default()
-        }
+        let error = fault.map(|(_, cause)| text::sentence(cause));
+        Field::new(name, label, self.get(name), error)
     }
 }
 
@@ -157,61 +151,4 @@ pub fn number(text: &str) -> Value {
     text.trim()
         .parse::<u64>()
         .map_or_else(|_| text.into(), Value::from)
-}
-
-/// A control with its label, and its hint or error.
-#[derive(Default, Template)]
-#[template(path = "field.html")]
-pub struct Field<'a> {
-    name: &'a str,
-    label: &'a str,
-    value: &'a str,
-    error: Option<String>,
-    kind: &'a str,
-    hint: &'a str,
-    example: &'a str,
-    /// Values and their labels.
-    options: Vec<(&'a str, &'a str)>,
-    is_required: bool,
-    is_first: bool,
-}
-
-impl askama::filters::HtmlSafe for Field<'_> {}
-
-impl<'a> Field<'a> {
-    /// An input's type, or `textarea`. A `password` is never written back into the page.
-    pub fn kind(self, kind: &'a str) -> Self {
-        Self { kind, ..self }
-    }
-
-    pub fn hint(self, hint: &'a str) -> Self {
-        Self { hint, ..self }
-    }
-
-    pub fn example(self, example: &'a str) -> Self {
-        Self { example, ..self }
-    }
-
-    pub fn option(mut self, value: &'a str, label: &'a str) -> Self {
-        self.options.push((value, label));
-        self
-    }
-
-    pub fn options(self, values: &'a [String]) -> Self {
-        values
-            .iter()
-            .fold(self, |field, value| field.option(value, value))
-    }
-
-    pub fn required(self) -> Self {
-        Self {
-            is_required: true,
-            ..self
-        }
-    }
-
-    /// It has the focus when the page opens.
-    pub fn first(self, is_first: bool) -> Self {
-        Self { is_first, ..self }
-    }
 }

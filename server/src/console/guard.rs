@@ -17,7 +17,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// As in the API, a path that is not named here is for admins alone.
-fn right_for(path: &str, is_read: bool) -> Right {
+pub(super) fn right_for(path: &str, is_read: bool) -> Right {
     match (path.trim_start_matches(HOME), is_read) {
         ("" | "/" | "/api" | "/link/qr", true) | ("/sign-out", false) => Right::AnyKey,
         ("", false) => Right::Create,

@@ -6,6 +6,7 @@ mod assets;
 mod blocked;
 mod chart;
 mod domains;
+mod field;
 mod form;
 mod guard;
 mod history;

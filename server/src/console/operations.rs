@@ -213,12 +213,7 @@ async fn service(node: &Node, name: &str, is_up: bool) -> Part {
             )
         }
         ("kafka", _) => {
-            let (batches, bytes) = state.backlog.map_or((0, 0), |backlog| {
-                (
-                    state.head.0.saturating_sub(backlog.flushed.0),
-                    backlog.bytes,
-                )
-            });
+            let (batches, bytes) = state.outbox_lag().unwrap_or_default();
             let limit = size(node.settings().outbox_limit as u64);
             (
                 "Kafka",

@@ -3,13 +3,7 @@
 use serde::Serialize;
 
 pub fn count(number: &u64) -> String {
-    let digits = number.to_string();
-    let groups = digits
-        .as_bytes()
-        .rchunks(3)
-        .rev()
-        .map(String::from_utf8_lossy);
-    Vec::from_iter(groups).join(",")
+    indicatif::HumanCount(*number).to_string()
 }
 
 pub fn count_of(number: usize, noun: &str) -> String {

@@ -8,6 +8,7 @@ use http::request::Parts;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::guard::right_for;
 use super::session::cookie_in;
 use super::text;
 use crate::api::Right;
@@ -61,29 +62,20 @@ impl User {
 
     pub fn menu(&self) -> Vec<MenuItem> {
         let items = [
-            ("/admin", "Links", "link", Right::AnyKey),
-            ("/admin/overview", "Overview", "chart", Right::Oversee),
-            (
-                "/admin/transfer",
-                "Import & export",
-                "transfer",
-                Right::Administer,
-            ),
-            ("/admin/domains", "Domains", "globe", Right::Administer),
-            ("/admin/keys", "Keys", "key", Right::Administer),
-            (
-                "/admin/blocked",
-                "Blocked hosts",
-                "blocked",
-                Right::Administer,
-            ),
-            ("/admin/operations", "Operations", "pulse", Right::Oversee),
-            ("/admin/api", "API reference", "code", Right::AnyKey),
+            ("/admin", "Links", "link"),
+            ("/admin/overview", "Overview", "chart"),
+            ("/admin/transfer", "Import & export", "transfer"),
+            ("/admin/domains", "Domains", "globe"),
+            ("/admin/keys", "Keys", "key"),
+            ("/admin/blocked", "Blocked hosts", "blocked"),
+            ("/admin/operations", "Operations", "pulse"),
+            ("/admin/api", "API reference", "code"),
         ];
         let here = Some(self.uri.path()).filter(|path| !path.starts_with("/admin/link"));
-        let allowed = items.into_iter().filter(|(.., right)| self.may(*right));
-        allowed
-            .map(|(path, label, icon, _)| MenuItem {
+        items
+            .into_iter()
+            .filter(|(path, ..)| self.may(right_for(path, true)))
+            .map(|(path, label, icon)| MenuItem {
                 path,
                 label,
                 icon,
@@ -120,10 +112,6 @@ impl<S: Sync> FromRequestParts<S> for User {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        parts
-            .extensions
-            .get()
-            .cloned()
-            .ok_or_else(Problem::internal)
+        crate::api::extract::attached(parts)
     }
 }

@@ -97,17 +97,12 @@ impl Service {
         };
         let links = Vec::from_iter(message.links.into_iter().map(messages::new_link));
         let outcomes = create::many(self.0, caller, &key, links.into_iter()).await?;
-        let mut views = LinkView::written(self.0, outcomes.iter().flatten())
-            .await
-            .into_iter();
-        let results = outcomes.iter().filter_map(|outcome| match outcome {
-            Ok(written) => Some(Ok(proto::Link {
-                reused: !written.is_new,
-                ..views.next()?.into()
-            })),
-            Err(problem) => Some(Err(problem.clone())),
-        });
-        Ok(results.collect())
+        let link = |(view, is_new): (LinkView<'_>, bool)| proto::Link {
+            reused: !is_new,
+            ..view.into()
+        };
+        let results = LinkView::of_outcomes(self.0, &outcomes).await;
+        Ok(results.map(|result| result.map(link)).collect())
     }
 }
 

@@ -26,11 +26,14 @@ pub fn client_config(settings: &Settings) -> ClientConfig {
         (true, false) => "sasl_plaintext",
         (true, true) => "sasl_ssl",
     };
+    // Unless told to probe for the system's roots, the built-in OpenSSL looks only in /usr/local/ssl.
+    let roots = settings.kafka_ca_file.as_deref().unwrap_or("probe");
     let mut config = ClientConfig::new();
     config
         .set("bootstrap.servers", settings.kafka_brokers.join(","))
         .set("client.id", "hopwire")
         .set("security.protocol", protocol)
+        .set("ssl.ca.location", roots)
         .set("socket.keepalive.enable", "true")
         .set("reconnect.backoff.max.ms", "1000")
         .set_log_level(RDKafkaLogLevel::Error);
@@ -39,7 +42,6 @@ pub fn client_config(settings: &Settings) -> ClientConfig {
         .as_ref()
         .map(|_| &settings.kafka_sasl_mechanism);
     for (key, value) in [
-        ("ssl.ca.location", settings.kafka_ca_file.as_ref()),
         (
             "ssl.certificate.location",
             settings.kafka_cert_file.as_ref(),
@@ -92,5 +94,19 @@ impl ClientContext for Logs {
 
     fn error(&self, _: KafkaError, reason: &str) {
         crate::log::warn_sparingly(format_args!("kafka: {reason}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_reads_every_compression_that_a_broker_can_choose() {
+        let config = ClientConfig::new().create_native_config().unwrap();
+        let features = config.get("builtin.features").unwrap();
+        for codec in ["gzip", "snappy", "lz4", "zstd"] {
+            assert!(features.contains(codec), "{features}");
+        }
     }
 }

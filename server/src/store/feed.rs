@@ -18,6 +18,14 @@ pub struct FeedState {
     pub backlog: Option<Backlog>,
 }
 
+impl FeedState {
+    /// The batches and bytes that Kafka has yet to get.
+    pub fn outbox_lag(&self) -> Option<(u64, u64)> {
+        let Backlog { flushed, bytes } = self.backlog?;
+        Some((self.head.0.saturating_sub(flushed.0), bytes))
+    }
+}
+
 /// What Kafka has yet to get.
 #[derive(Clone, Copy)]
 pub struct Backlog {

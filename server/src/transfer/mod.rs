@@ -15,8 +15,8 @@ mod write;
 
 pub use export::{FIRST_PAGE, LARGEST_PAGE, Page, export, next_page_size};
 pub use import::{ImportOptions, MOST_ROWS, Status, Verdict, import};
-pub use read::{Column, DateOrder, Entry, Layout, Mapping, ReadError, ReadOptions, Reader};
+pub use read::{Column, DateOrder, Entry, Layout, Mapping, ReadOptions, Reader};
 pub use row::Row;
 pub use spreadsheet::as_text;
-pub use summary::{Refusal, Summary};
+pub use summary::Summary;
 pub use write::{Format, Writer};

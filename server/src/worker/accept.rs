@@ -1,7 +1,7 @@
 //! Takes connections in, or turns them away at once when there is no room.
 
 use std::cell::RefCell;
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream as PlainStream};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
@@ -12,7 +12,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{Shutdown, SocketFlags, acceptfrom_with};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use socket2::SockRef;
 use tokio::sync::watch;
 
 use super::Worker;
@@ -155,15 +154,14 @@ impl Acceptor {
 
     /// Refuses without waiting for anything. Over TLS, that leaves only the close.
     fn turn_away(&self, stream: &impl AsRawFd) {
+        if self.port.has_tls {
+            return;
+        }
         let (reply, mut bytes) = (Reply::from(no_room()), Vec::new());
         (self.worker).reply(&reply, &Manner::closing(self.worker.date.get()), &mut bytes);
-        let socket = borrow(stream);
-        let socket = SockRef::from(&socket);
-        if !self.port.has_tls && socket.set_nonblocking(true).is_ok() {
-            // Closing on an unread request would reset the answer away.
-            let _ = (&*socket).read(&mut [0; 4_096]);
-            let _ = (&*socket).write(&bytes);
-        }
+        // Closing on an unread request would reset the answer away.
+        let _ = rustix::io::read(borrow(stream), &mut [0; 4_096]);
+        let _ = rustix::io::write(borrow(stream), &bytes);
     }
 }
 

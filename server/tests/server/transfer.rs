@@ -298,4 +298,20 @@ fn the_summary_names_lines_and_domains() {
     server
         .run(&["import", path, "--output", path])
         .assert_failure(1, "would overwrite");
+    let mut from_stdin = server.command(&["import", "-", "--output", path]);
+    let ended = from_stdin.stdin(file.reopen().unwrap()).output().unwrap();
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("would overwrite"));
+}
+
+#[test]
+fn an_export_follows_a_symbolic_link_and_replaces_nothing_but_a_file() {
+    let (server, folder) = (Server::start(Store::Sqlite), tempfile::tempdir().unwrap());
+    let [file, link, pipe] = ["file", "link", "pipe"].map(|name| folder.path().join(name));
+    std::fs::write(&file, "old").unwrap();
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+    let export = |path: &std::path::Path| server.run(&["export", "-o", path.to_str().unwrap()]);
+    export(&link).ok();
+    assert!(link.is_symlink() && std::fs::read_to_string(file).unwrap().contains("code,"));
+    export(&pipe).assert_failure(1, "not a regular file");
 }

@@ -7,6 +7,7 @@ mod sorter;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Read;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::mpsc;
@@ -112,21 +113,21 @@ impl Import {
         }
     }
 
-    fn open(&self) -> anyhow::Result<(Box<dyn Read + Send>, ProgressBar)> {
-        if self.file.as_os_str() == "-" {
-            return Ok((Box::new(std::io::stdin()), ProgressBar::new_spinner()));
-        }
-        let file = File::open(&self.file)?;
+    fn open(&self) -> anyhow::Result<(File, ProgressBar)> {
+        let file = match self.file.as_os_str() == "-" {
+            true => std::io::stdin().as_fd().try_clone_to_owned()?.into(),
+            false => File::open(&self.file)?,
+        };
         let own = file.metadata()?;
+        if !own.is_file() {
+            return Ok((file, ProgressBar::new_spinner()));
+        }
         let other = self.output.as_ref().and_then(|path| path.metadata().ok());
         let is_same =
             other.is_some_and(|other| (other.dev(), other.ino()) == (own.dev(), own.ino()));
         ensure!(!is_same, "--output would overwrite it");
         let style = ProgressStyle::with_template("{wide_bar} {percent}%  {msg}  {eta} left")?;
-        Ok((
-            Box::new(file),
-            ProgressBar::new(own.len()).with_style(style),
-        ))
+        Ok((file, ProgressBar::new(own.len()).with_style(style)))
     }
 
     fn send_all(

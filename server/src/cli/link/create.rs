@@ -12,8 +12,6 @@ use crate::cli::fields::LinkFields;
 use crate::cli::output;
 
 const BATCH: usize = 1_000;
-/// The server hashes at most this many passwords a request.
-const PASSWORD_BATCH: usize = 100;
 
 #[derive(Args)]
 pub struct Create {
@@ -59,7 +57,7 @@ impl Create {
             _ => Box::new(self.urls.into_iter().map(Ok)),
         };
         let size = if shared.get("password").is_some() {
-            PASSWORD_BATCH
+            crate::api::create::MOST_PASSWORDS
         } else {
             BATCH
         };

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use deadpool::managed::{Object, Pool, PoolError};
+use deadpool::managed::{Object, Pool, PoolError, Timeouts};
 use deadpool_postgres::ClientWrapper;
 use futures_util::future::{join3, try_join_all};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -41,12 +41,17 @@ const DURABLY: &str = "SELECT current_setting('synchronous_standby_names') <> ''
     CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')
     THEN set_config('synchronous_commit', 'on', true) END";
 
+/// Changes nothing, but takes a lock and has to be committed.
+const TOUCH: &str = "UPDATE installation SET name = name";
+
 pub struct Postgres {
     pool: Pool<Primary>,
     deadline: Duration,
     begin: Begin,
     /// As of the last write.
     has_standby: AtomicBool,
+    /// A write went unanswered, and none has committed since.
+    is_stalled: AtomicBool,
     breaker: Breaker,
 }
 
@@ -103,6 +108,7 @@ impl Postgres {
             deadline,
             begin: Begin::new(deadline),
             has_standby: true.into(),
+            is_stalled: false.into(),
             breaker: Breaker::new("postgres"),
         })
     }
@@ -156,7 +162,9 @@ impl Postgres {
         let (pool, deadline) = (self.pool.clone(), self.deadline);
         async move {
             let call = async {
-                let connection = Connection::take(&pool).await.ok()?;
+                // After a wait for its turn, it would have too little time left to find a new primary.
+                let object = pool.timeout_get(&Timeouts::wait_millis(0)).await.ok()?;
+                let connection = Connection::of(&pool, object);
                 connection.client().batch_execute("SELECT 1").await.ok()?;
                 connection.release();
                 Some(())
@@ -249,11 +257,18 @@ impl Database for Postgres {
             true => &self.begin.pooled_write,
             false => &self.begin.write,
         };
+        // A commit waits for a missing standby for ever, even after we hang up. In line behind one
+        // row, only one write gets that far, and the rest leave Postgres its connections.
+        let in_line = (self.is_stalled.load(Relaxed)).then(|| format!("{begin}; {TOUCH}"));
+        let begin = in_line.as_ref().unwrap_or(begin);
         let transaction = self.transact(connection.client(), begin, &prepared);
-        let outcome = self
-            .guard(deadline, transaction)
-            .await
-            .map_err(WriteError::OutcomeUnknown)?;
+        let outcome = self.guard(deadline, transaction).await;
+        match outcome {
+            Err(_) => self.is_stalled.store(true, Relaxed),
+            Ok(Ok(_)) if in_line.is_some() => self.is_stalled.store(false, Relaxed),
+            Ok(_) => {}
+        }
+        let outcome = outcome.map_err(WriteError::OutcomeUnknown)?;
         let rows = match outcome {
             // It was made read-only under us, as in a planned switch to another host.
             Err(error) if error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => {
@@ -279,8 +294,7 @@ impl Database for Postgres {
         if !self.has_standby.load(Relaxed) {
             return Ok(());
         }
-        let touch = Sql::new("UPDATE installation SET name = name", []);
-        self.write(&[touch], &mut |_| Ok(())).await
+        self.write(&[Sql::new(TOUCH, [])], &mut |_| Ok(())).await
     }
 
     async fn maintain(&self, script: &str) -> Result<(), StoreError> {
@@ -336,10 +350,14 @@ struct Connection {
 
 impl Connection {
     async fn take(pool: &Pool<Primary>) -> anyhow::Result<Self> {
-        Ok(Self {
-            object: Some(pool.get().await.map_err(describe)?),
+        Ok(Self::of(pool, pool.get().await.map_err(describe)?))
+    }
+
+    fn of(pool: &Pool<Primary>, object: Object<Primary>) -> Self {
+        Self {
+            object: Some(object),
             is_pooled: pool.manager().is_pooled(),
-        })
+        }
     }
 
     fn client(&self) -> &ClientWrapper {

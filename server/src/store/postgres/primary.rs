@@ -58,7 +58,8 @@ impl Primary {
             let mut config: Config = without_our_options(url).as_str().parse()?;
             config
                 .ssl_mode(mode)
-                .connect_timeout(deadline)
+                // It is for each of a name's addresses in turn, and the first may be silent.
+                .connect_timeout(deadline / 2)
                 // A replica may lag, and its answers would pass for the last word.
                 .target_session_attrs(TargetSessionAttrs::ReadWrite)
                 .keepalives_idle(Duration::from_secs(30));
@@ -191,7 +192,8 @@ impl Primary {
         let timeline = timeline.unwrap_or(0);
         ensure!(
             timeline >= *self.timeline.borrow(),
-            "it is on timeline {timeline}, and has been replaced by a promoted standby"
+            "it is on timeline {timeline}, and has been replaced by a promoted standby; if it \
+             was upgraded instead, restart this node"
         );
         if first_value(&mark?) != Some("on") && !self.is_pooled.swap(true, Relaxed) {
             tracing::info!("Postgres is behind a pooler; nothing will be kept in its sessions");

@@ -84,6 +84,23 @@ fn verify_full_checks_the_name_and_the_authority() {
 }
 
 #[test]
+fn a_certificate_of_the_first_version_does_where_none_is_checked() {
+    let postgres = Postgres::start_tls(&Options::new());
+    postgres.stop();
+    let strip = "openssl x509 -in server.crt -x509toreq -key server.key \
+                 | openssl x509 -req -key server.key -out server.crt";
+    let mut shell = std::process::Command::new("sh");
+    let stripped = shell.args(["-c", strip]).current_dir(postgres.folder());
+    assert!(stripped.output().unwrap().status.success());
+    postgres.start_again();
+    let node = node_at(postgres.url().split('?').next().unwrap(), PATIENT);
+    assert_eq!(
+        node.follow(&node.create(json!({"url": page(1)}))),
+        Ok(page(1))
+    );
+}
+
+#[test]
 fn a_read_only_server_is_refused_because_it_may_lag() {
     let postgres = Postgres::start();
     let node = node_at(&postgres.url(), PATIENT);

@@ -150,3 +150,24 @@ fn a_commit_that_missed_the_standby_is_never_acknowledged() {
         });
     }
 }
+
+#[test]
+fn writes_that_wait_for_a_missing_standby_do_not_use_up_the_connections() {
+    let primary = Postgres::start();
+    let standby = primary.start_standby();
+    let node = Server::with_flags(flags([&primary, &standby]), UNHURRIED);
+    // Each visit spends a click in a row of its own, so no lock keeps one behind another.
+    let codes = [(); 5].map(|()| node.create(json!({"url": page(1), "max_clicks": 9})));
+    node.restart(Some("database_timeout = '2s'"));
+    standby.kill();
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    let counts = codes.each_ref().map(|code| {
+        node.wait_dependency("postgres", true);
+        assert_eq!(node.follow(code), Err(503));
+        number(&primary, waiting)
+    });
+    assert!(counts[4] <= counts[0] + 1, "{counts:?}");
+
+    standby.start_again();
+    assert_eq!(node.follow_when_known(&codes[0]), Ok(page(1)));
+}

@@ -106,9 +106,12 @@ fn the_settings_and_variables_are_the_servers() {
     let settings = read("hopwire.toml");
     let (local, public) = settings.split_once("\n#base_url").unwrap();
     let public = format!("base_url{}", public.replace("\n#", "\n"));
-    for (settings, key) in [(local, "\nlisten"), (&public, "\ntls_listen")] {
+    for (settings, line) in [
+        (local, "\ndata_dir = \"/var/lib/hopwire\""),
+        (&public, "\ntls_listen = "),
+    ] {
         let ran = run(&mut hopwire(&["config", "--config=/dev/stdin"]), settings);
-        assert!(format!("\n{}", ran.ok()).contains(&format!("{key} = ")));
+        assert!(format!("\n{}", ran.ok()).contains(line));
     }
 
     let help = [&["--help"][..], &["link", "--help"]].map(|args| run(&mut hopwire(args), "").ok());

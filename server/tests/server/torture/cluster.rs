@@ -15,9 +15,6 @@ use crate::support::*;
 pub const NODES: usize = 3;
 /// The cache holds every link of a run, so that only an edit or a reset takes one out.
 const CACHE_BYTES: u64 = 32 << 20;
-const SPOOL_BYTES: u64 = 32 << 20;
-/// Several times what a debug build needs.
-const RESIDENT_BYTES: u64 = 512 << 20;
 /// Shorter than many faults, so that calls time out and nodes fall behind the retained feed. The
 /// pools are so small that codes keep moving through every tier.
 const SETTINGS: &str = "
@@ -59,7 +56,6 @@ impl Cluster {
             Options::new().args([
                 format!("--config={}", settings.path().display()),
                 format!("--cache-size={CACHE_BYTES}B"),
-                format!("--click-spool-size={SPOOL_BYTES}B"),
                 format!(
                     "--database-url={}",
                     postgres.url_through(&to_postgres[node])
@@ -112,15 +108,7 @@ impl Cluster {
             span: reply.span,
             feed_resets: metric("feed_resets_total"),
             clicks_lost: metric("clicks_lost_total"),
-            sizes: vec![
-                ("the cache", metric("cache_bytes"), CACHE_BYTES),
-                ("the spool", metric("click_spool_bytes"), SPOOL_BYTES),
-                (
-                    "memory",
-                    number_after("VmRSS:", &status)? << 10,
-                    RESIDENT_BYTES,
-                ),
-            ],
+            resident_bytes: number_after("VmRSS:", &status)? << 10,
         })
     }
 

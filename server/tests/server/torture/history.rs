@@ -176,8 +176,7 @@ pub struct Sample {
     pub span: Span,
     pub feed_resets: u64,
     pub clicks_lost: u64,
-    /// The name, size and bound of each thing that must not grow without one.
-    pub sizes: Vec<(&'static str, u64, u64)>,
+    pub resident_bytes: u64,
 }
 
 #[derive(Default)]

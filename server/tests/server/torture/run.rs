@@ -42,15 +42,20 @@ fn round(cluster: &Cluster, seed: u64, count: usize) {
         });
     });
     assert_kept(&history, seed);
+    let is_sampled = |node| history.samples.iter().any(|sample| sample.node == node);
+    assert!((0..NODES).all(is_sampled), "a node never gave its metrics");
 
-    // What is still on its way looks lost, so only the last verdict counts.
+    // What is still on its way looks lost, so only the last verdict counts. It takes two clean ones
+    // in a row, since a batch that is counted twice would come late.
+    let mut was_clean = false;
     let (events, give_up_at) = (cluster.events(), Instant::now() + PATIENCE);
     loop {
         cluster.catch_up(
             history.delivered.get_or_insert_with(Delivered::default),
             &events,
         );
-        if violations(&history).is_empty() || Instant::now() > give_up_at {
+        let is_clean = violations(&history).is_empty();
+        if std::mem::replace(&mut was_clean, is_clean) && is_clean || Instant::now() > give_up_at {
             break;
         }
         thread::sleep(Duration::from_secs(2));

@@ -1,7 +1,10 @@
 //! Promises 5 and 8: what a node owes its clients however much is down.
 
 use super::{Case, Violation, limit_of};
-use crate::torture::history::{Answer, History, Kind, Op, Span};
+use crate::torture::history::{Answer, History, Kind, Op, Sample, Span};
+
+/// Several times what a debug build needs.
+const MOST_RESIDENT_BYTES: u64 = 512 << 20;
 
 pub(super) fn check(case: &Case<'_>, found: &mut Vec<Violation>) {
     let history = case.history;
@@ -27,12 +30,11 @@ pub(super) fn check(case: &Case<'_>, found: &mut Vec<Violation>) {
         };
         found.push(Violation::new(8, what, [op]));
     }
-    for sample in &history.samples {
-        for (name, size, bound) in sample.sizes.iter().filter(|(_, size, bound)| size > bound) {
-            let (node, span) = (sample.node, sample.span);
-            let what = format!("{span}: {name} on node {node} is {size}, over {bound}");
-            found.push(Violation::new(8, what, []));
-        }
+    let is_large = |sample: &&Sample| sample.resident_bytes > MOST_RESIDENT_BYTES;
+    for sample in history.samples.iter().filter(is_large) {
+        let (node, span, bytes) = (sample.node, sample.span, sample.resident_bytes);
+        let what = format!("{span}: node {node} holds {bytes} bytes of memory");
+        found.push(Violation::new(8, what, []));
     }
 }
 

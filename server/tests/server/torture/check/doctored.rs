@@ -277,9 +277,9 @@ fn an_error_a_silence_or_a_bound_passed_breaks_promise_8() {
     let mut killed = answered(Lost).fault(Harm::Kill, Part::Node(1));
     killed.history.faults[0].span.began = Time::ZERO;
     killed.passes();
-    let sized = |size| Story::new().sample(|sample| sample.sizes.push(("cache", size, 10)));
-    sized(10).passes();
-    sized(11).breaks(8);
+    let sized = |size| Story::new().sample(|sample| sample.resident_bytes = size);
+    sized(512 << 20).passes();
+    sized(513 << 20).breaks(8);
 }
 
 #[test]

@@ -92,7 +92,9 @@ impl Kafka {
         let recipe = Recipe {
             name: "Kafka",
             program: program("java"),
-            base: jvm("kafka.Kafka").args(["server.properties"]),
+            // Codecs unpack their libraries into that folder, and a kill leaves them there.
+            base: (jvm("kafka.Kafka").args(["server.properties"]))
+                .env("JDK_JAVA_OPTIONS", "-Djava.io.tmpdir=."),
             folder,
             port,
             // A broker takes no request until the controller has let it in.

@@ -33,10 +33,14 @@ pub fn add(entries: &mut Entries) {
         Case::new(move || {
             let mut rollup = Rollup::default();
             rollup.add(&clicks.list, &clicks.names);
-            let Ok(()) = Node::ROOT.split(&clicks.list, |_, sorted| {
-                black_box(run::encode(sorted, &clicks.names));
-                Ok::<_, Infallible>(())
-            });
+            let Ok(()) = Node::ROOT.split(
+                &clicks.list,
+                || (),
+                |_, sorted| {
+                    black_box(run::encode(sorted, &clicks.names));
+                    Ok::<_, Infallible>(())
+                },
+            );
             black_box(rollup.encode());
         })
     });

@@ -55,26 +55,40 @@ impl Node {
     }
 
     /// Hands over the clicks of each child in turn, sorted by subject. A node without children
-    /// stands in for its only one.
+    /// stands in for its only one. `pause` is called between short stretches of the work.
     pub fn split<E>(
         self,
         clicks: &[Click],
+        pause: impl Fn(),
         mut each: impl FnMut(Self, &mut Vec<Click>) -> Result<(), E>,
     ) -> Result<(), E> {
         let depth = self.depth() + usize::from(self.has_children());
         let children = 1 << (ROUTE_BITS[depth] - ROUTE_BITS[self.depth()]);
-        // Sorting short keys, a child at a time, stays within the processor's cache.
         let room = clicks.len() / children * 5 / 4;
-        let mut keys: Vec<Vec<u128>> = (0..children).map(|_| Vec::with_capacity(room)).collect();
-        for (place, click) in clicks.iter().enumerate() {
-            let key = u128::from(click.link.0) << 64 | u128::from(click.generation) << 32;
+        let mut places: Vec<Vec<u32>> = (0..children).map(|_| Vec::with_capacity(room)).collect();
+        for (place, click) in (0..).zip(clicks) {
             let child =
                 (route(click.link) >> (u32::BITS - ROUTE_BITS[depth])) as usize & (children - 1);
-            keys[child].push(key | place as u128);
+            places[child].push(place);
+            if place % 8_192 == 0 {
+                pause();
+            }
         }
-        let mut sorted = Vec::new();
-        for mut keys in keys.into_iter().filter(|keys| !keys.is_empty()) {
-            keys.sort_unstable();
+        // Sorting short keys, a child at a time, stays within the processor's cache.
+        let key = |&place: &u32| {
+            let Click {
+                link, generation, ..
+            } = clicks[place as usize];
+            u128::from(link.0) << 64 | u128::from(generation) << 32 | u128::from(place)
+        };
+        let (mut keys, mut sorted) = (Vec::new(), Vec::new());
+        for places in places.iter().filter(|places| !places.is_empty()) {
+            pause();
+            keys.clear();
+            keys.extend(places.iter().map(key));
+            // Many clicks of one link take one pass, as equal keys do.
+            keys.sort_by_key(|key| key >> 32);
+            pause();
             sorted.clear();
             sorted.extend(keys.iter().map(|&key| clicks[key as u32 as usize]));
             each(Self::at(depth, route(sorted[0].link)), &mut sorted)?;

@@ -60,28 +60,25 @@ impl Cache {
         Some(read(shard.pages.record(position)))
     }
 
-    /// Starts to fetch the slot of a key's hash.
-    #[inline]
-    pub fn prefetch_slot(&self, hash: u64) {
-        self.shard(hash).read().table.prefetch(hash);
+    /// Starts to fetch the slots of these keys' hashes.
+    pub fn prefetch_slots(&self, hashes: &[u64]) {
+        let slot = |hash| Some(self.shard(hash).read().table.address_of(hash));
+        side_by_side(hashes, slot, 1);
     }
 
-    /// Starts to fetch the record that a key's hash probably has, and says whether there is one.
-    #[inline]
-    pub fn prefetch_record(&self, hash: u64) -> bool {
-        let shard = self.shard(hash).read();
-        let Some(index) = shard.table.find(hash, |_| true) else {
-            return false;
+    /// Starts to fetch the records that these hashes probably have, and adds those that have none
+    /// to `absent`.
+    pub fn prefetch_records(&self, hashes: &[u64], absent: &mut Vec<u64>) {
+        let record = |hash| {
+            let shard = self.shard(hash).read();
+            let Some(index) = shard.table.find(hash, |_| true) else {
+                absent.push(hash);
+                return None;
+            };
+            Some(shard.pages.from(shard.table.position(index)).as_ptr())
         };
-        // Its length is not known without waiting for it. Most lie within three cache lines.
-        shard
-            .pages
-            .from(shard.table.position(index))
-            .iter()
-            .step_by(64)
-            .take(3)
-            .for_each(prefetch);
-        true
+        // A length is not known without waiting for it. Most records lie within three cache lines.
+        side_by_side(hashes, record, 3);
     }
 
     /// Adds a record unless its key has one. `is_current` runs under the lock, so a `remove` that
@@ -127,6 +124,22 @@ impl Cache {
     fn shard(&self, hash: u64) -> &RwLock<Shard> {
         // The table uses a hash's lower half.
         &self.shards[(hash >> 32) as usize & (self.shards.len() - 1)].0
+    }
+}
+
+/// Finds addresses first and fetches from them afterwards, because taking or leaving a lock waits
+/// for every page-table walk that a fetch has begun.
+#[inline]
+fn side_by_side(hashes: &[u64], mut find: impl FnMut(u64) -> Option<*const u8>, lines: usize) {
+    let mut addresses = [None; 64];
+    for hashes in hashes.chunks(addresses.len()) {
+        for (address, &hash) in addresses.iter_mut().zip(hashes) {
+            *address = find(hash);
+        }
+        for line in 0..lines {
+            let found = addresses[..hashes.len()].iter().flatten();
+            found.for_each(|address| prefetch(address.wrapping_add(64 * line)));
+        }
     }
 }
 

@@ -47,6 +47,15 @@ impl Filter {
             .is_none_or(|bloom| bloom.bits.contains_hash(hash))
     }
 
+    /// The library has no prefetch, but nothing waits for these reads either.
+    pub fn prefetch(&self, hashes: &[u64]) {
+        if let Some(bloom) = &self.state.load().complete {
+            for &hash in hashes {
+                std::hint::black_box(bloom.bits.contains_hash(hash));
+            }
+        }
+    }
+
     /// Adds an item that is already in the store.
     pub fn insert(&self, hash: u64) {
         let state = self.state.load();

@@ -177,13 +177,12 @@ impl Memory {
     /// Caches links, as they were at `stamp`.
     pub fn keep_links<'a>(&self, links: impl IntoIterator<Item = &'a Link>, stamp: Version) {
         /// Enough for one fetch from memory to hide behind the others.
-        const AHEAD: usize = 32;
+        const AHEAD: usize = 64;
         let (links, mut record) = (Vec::from_iter(links), Vec::new());
+        let hash = |link: &&Link| self.hasher.of(link.id.domain(), link.code.as_str()).hash;
         for chunk in links.chunks(AHEAD) {
-            for link in chunk {
-                self.cache
-                    .prefetch_slot(self.hasher.of(link.id.domain(), link.code.as_str()).hash);
-            }
+            self.cache
+                .prefetch_slots(&Vec::from_iter(chunk.iter().map(hash)));
             for link in chunk {
                 record.clear();
                 self.keep(Record::write(link, &mut record), stamp);
@@ -193,12 +192,11 @@ impl Memory {
 
     /// Brings what these keys' look-ups will read into the CPU's cache, all at once.
     pub fn prefetch(&self, hashes: &[u64]) {
-        hashes
-            .iter()
-            .for_each(|&hash| self.cache.prefetch_slot(hash));
-        for &hash in hashes {
-            // The filter has no prefetch, but nothing waits for these reads either.
-            std::hint::black_box(self.cache.prefetch_record(hash) || self.filter.may_contain(hash));
+        let mut absent = Vec::new();
+        self.cache.prefetch_slots(hashes);
+        self.cache.prefetch_records(hashes, &mut absent);
+        if !absent.is_empty() {
+            self.filter.prefetch(&absent);
         }
     }
 

@@ -34,9 +34,10 @@ impl Table {
         size_of_val(&*self.slots)
     }
 
+    /// Where the search for this hash begins.
     #[inline]
-    pub fn prefetch(&self, hash: u64) {
-        prefetch(&self.slots[self.home(tag_of(hash))]);
+    pub fn address_of(&self, hash: u64) -> *const u8 {
+        std::ptr::from_ref(&self.slots[self.home(tag_of(hash))]).cast()
     }
 
     /// The first slot for this hash whose position `is_match`.
@@ -131,14 +132,14 @@ fn tag_of(hash: u64) -> u64 {
     u64::from(hash as u32 | 1)
 }
 
-/// Starts to bring `place` into the CPU's cache, and does not wait for it.
+/// Starts to bring `place` into the CPU's cache, and does not wait for it. Any address will do.
 #[inline]
-pub fn prefetch<T>(place: &T) {
+pub(super) fn prefetch(place: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch changes nothing that a program can see.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(place).cast());
+        _mm_prefetch::<_MM_HINT_T0>(place.cast());
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: a prefetch changes nothing that a program can see.

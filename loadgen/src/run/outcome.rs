@@ -196,9 +196,10 @@ impl Outcome {
                     "the generator was a limit{lag}: give it more --threads, or cores of its own"
                 ),
             );
-        } else if self
-            .target_rate
-            .is_some_and(|rate| tally.rate() < KEPT_UP * rate)
+        } else if tally.errors() == 0
+            && self
+                .target_rate
+                .is_some_and(|rate| tally.rate() < KEPT_UP * rate)
         {
             line(
                 "note",

@@ -7,6 +7,7 @@ mod fields;
 mod import;
 mod key;
 mod link;
+mod migrate;
 mod output;
 mod remote;
 
@@ -19,8 +20,6 @@ use clap_complete::Shell;
 use self::client::Failure;
 use self::remote::Remote;
 use crate::config::Config;
-use crate::data_dir::DataDir;
-use crate::store::Store;
 use crate::{log, serve};
 
 pub fn run() -> ExitCode {
@@ -28,7 +27,7 @@ pub fn run() -> ExitCode {
     let result = match matches.subcommand() {
         None => serve(&matches),
         Some(("serve", matches)) => serve(matches),
-        Some(("migrate", matches)) => migrate(matches),
+        Some(("migrate", matches)) => migrate::run(matches),
         Some(("backup", matches)) => backup::backup(matches),
         Some(("restore", matches)) => backup::restore(matches),
         #[cfg(feature = "kafka")]
@@ -98,22 +97,6 @@ fn serve(matches: &ArgMatches) -> anyhow::Result<()> {
     let config = Config::load(matches)?;
     log::start(&config.settings);
     serve::run(config)
-}
-
-fn migrate(matches: &ArgMatches) -> anyhow::Result<()> {
-    let config = Config::load(matches)?;
-    let is_alone = config.settings.database_url.is_none();
-    let _lock = is_alone
-        .then(|| DataDir::lock(&config.settings.data_dir))
-        .transpose()?;
-    serve::runtime(&config.settings)?.block_on(async {
-        let store = Store::open(&config).await?;
-        if matches.get_flag("detach-kafka") {
-            store.detach_kafka().await?;
-        }
-        println!("The store is up to date.");
-        Ok(())
-    })
 }
 
 #[cfg(feature = "kafka")]

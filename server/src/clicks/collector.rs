@@ -14,6 +14,7 @@ use super::spool::Spool;
 use super::thread::Thread;
 use crate::log::warn_sparingly;
 use crate::node::Base;
+use crate::pace;
 
 /// At most 80 MB, and five seconds of one core's clicks, for when the disk stalls. Each worker
 /// adds a place, so that they can all hand over at once.
@@ -126,7 +127,7 @@ impl Work {
             };
             match buffers.recv_timeout(patience) {
                 Ok(Some(buffer)) => {
-                    waiting.fetch_sub(1, Relaxed);
+                    pace::hurry(waiting.fetch_sub(1, Relaxed) > 1);
                     self.take(buffer);
                 }
                 Err(RecvTimeoutError::Timeout) => self.write(),

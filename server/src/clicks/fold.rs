@@ -202,8 +202,7 @@ impl Fold {
         };
         let mut busiest = Busiest::default();
         let mut rolled_up = Vec::new();
-        node.split(&clicks.list, |child, sorted| -> Result<()> {
-            pause();
+        node.split(&clicks.list, pause, |child, sorted| -> Result<()> {
             if node == Node::ROOT {
                 busiest.add(sorted);
             } else {

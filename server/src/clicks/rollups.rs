@@ -6,6 +6,10 @@ use std::collections::BTreeMap;
 use hopwire_core::clicks::{Click, Counts, Grain, Names, Quarter, Rollup, Series, Subject};
 
 use super::tables::{Change, Kind, Result, Tables};
+use crate::pace::pause;
+
+/// Some tens of microseconds' work.
+const PIECE_CLICKS: usize = 8_192;
 
 /// The clicks of each link in each quarter, from which the instance keeps the largest.
 #[derive(Default)]
@@ -36,14 +40,22 @@ pub fn add(
         clicks.to_mut().sort_unstable_by_key(|click| click.quarter);
     }
     let mut series = Series::default();
-    series.add(&clicks);
+    for piece in clicks.chunks(PIECE_CLICKS) {
+        pause();
+        series.add(piece);
+    }
     add_series(tables, subject, series, change)?;
 
     // The clicks are folded once. The coarser grains are sums of these.
     let mut quarters = Vec::new();
     for same in clicks.chunk_by(|a, b| a.quarter == b.quarter) {
         let (quarter, mut rollup) = (same[0].quarter, Rollup::default());
-        rollup.add(same, names);
+        // Each piece also goes through all the names.
+        for piece in same.chunks(PIECE_CLICKS.max(8 * names.texts().len())) {
+            pause();
+            rollup.add(piece, names);
+        }
+        pause();
         rollup.add_links(busiest.0.remove(&quarter).unwrap_or_default());
         quarters.extend((rollup.clicks() > 0).then(|| (quarter, rollup.encode())));
     }
@@ -52,6 +64,7 @@ pub fn add(
         // A day at a time, or one rollup if that is longer, which bounds what is in memory.
         let together = |quarter| grain.floor(Grain::Day.floor(quarter));
         for parts in quarters.chunk_by(|a, b| together(a.0) == together(b.0)) {
+            pause();
             let mut rollups = BTreeMap::<_, Rollup>::new();
             for (quarter, part) in parts {
                 rollups

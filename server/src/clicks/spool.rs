@@ -63,6 +63,7 @@ impl Spool {
 
     pub fn push(&self, batch: &Batch) -> Result<()> {
         let (path, bytes) = (self.path(batch.id), batch.to_bytes());
+        crate::pace::pause();
         let has_room = self.bytes() + bytes.len() as u64 <= self.most_bytes;
         anyhow::ensure!(
             has_room,

@@ -114,7 +114,7 @@ impl<'a> Head<'a> {
         name: &[u8],
         value: &'a [u8],
     ) -> Result<(), Problem> {
-        let is = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
+        let is = |known: &str| is_named(name, known);
         // The length and first letter rule out nearly every header without a comparison.
         match (name.len(), name[0] | 0x20) {
             (4, b'h') if is("host") => set_once(&mut singles.host, "Host", value)?,
@@ -130,6 +130,8 @@ impl<'a> Head<'a> {
             }
             (7, b'r') if is("referer") => self.referrer = value,
             (9, b'x') if is("x-api-key") => self.api_key = Some(value),
+            // What browsers send.
+            (10, b'c') if is("connection") && value == b"keep-alive" => self.keep_alive = true,
             (10, b'c') if is("connection") => {
                 for option in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
                     singles.wants_close |= option.eq_ignore_ascii_case(b"close");
@@ -197,6 +199,15 @@ pub fn bearer(value: &[u8]) -> Option<&[u8]> {
         .then(|| key.trim_ascii())
 }
 
+/// A name holds no control byte, so only a capital changes into a letter or a dash of `known` by
+/// this bit. With no early exit, the loop becomes one or two comparisons.
+#[inline(always)]
+fn is_named(name: &[u8], known: &str) -> bool {
+    let pairs = name.iter().zip(known.bytes());
+    name.len() == known.len()
+        && pairs.fold(0, |any, (&byte, wanted)| any | ((byte | 0x20) ^ wanted)) == 0
+}
+
 #[inline]
 fn set_once<'a>(place: &mut Option<&'a [u8]>, name: &str, value: &'a [u8]) -> Result<(), Problem> {
     match place.replace(value) {
@@ -262,9 +273,16 @@ fn mixes_line_ends(head: &[u8], headers: &[httparse::Header<'_>]) -> bool {
 
 #[inline]
 fn is_host(host: &[u8]) -> bool {
-    // From `$` to `.` are `% & ' ( ) * + , -`, all of which RFC 3986 allows in a name.
-    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b';' | b'$'..=b'.' | b'A'..=b'[' | b']' | b'_' | b'~' | b'!' | b'=');
-    host.iter().fold(true, |all, &byte| all & is_allowed(byte))
+    const IS_ALLOWED: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < u8::MAX {
+            // From `$` to `.` are `% & ' ( ) * + , -`, all of which RFC 3986 allows in a name.
+            table[byte as usize] = matches!(byte, b'a'..=b'z' | b'0'..=b';' | b'$'..=b'.' | b'A'..=b'[' | b']' | b'_' | b'~' | b'!' | b'=');
+            byte += 1;
+        }
+        table
+    };
+    host.iter().all(|&byte| IS_ALLOWED[usize::from(byte)])
 }
 
 #[cold]

@@ -20,9 +20,8 @@ use super::{DEADLINE, LINKS_TOPIC};
 use crate::breaker::Breaker;
 use crate::feed::{Feed, events};
 use crate::node::Base;
-use crate::store::{FeedState, OutboxRow, StoreError};
+use crate::store::{FLUSHER_JOB, FeedState, OutboxRow, StoreError};
 
-const JOB: &str = "kafka flusher";
 /// How long events wait after the flusher's node dies.
 const LEASE: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(500);
@@ -94,14 +93,14 @@ impl Flusher {
     async fn run(&'static self) {
         let (store, mut cursor) = (&self.base.store, None);
         while !self.wants_stop.load(Relaxed) {
-            if let Ok(true) = store.hold_lease(JOB, LEASE).await {
+            if let Ok(true) = store.hold_lease(FLUSHER_JOB, LEASE).await {
                 self.is_active.store(true, Relaxed);
                 let lease = tokio::spawn(self.keep_lease());
                 let cause = Cause::default();
                 let result = self.lead(&lease, cause.clone()).await;
                 lease.abort();
                 // Another node may have better luck with the brokers.
-                let _ = store.release_lease(JOB).await;
+                let _ = store.release_lease(FLUSHER_JOB).await;
                 self.is_active.store(false, Relaxed);
                 match result {
                     Ok(()) => {}
@@ -132,7 +131,10 @@ impl Flusher {
     async fn keep_lease(&self) {
         loop {
             sleep(LEASE / 3).await;
-            if !matches!(self.base.store.hold_lease(JOB, LEASE).await, Ok(true)) {
+            if !matches!(
+                self.base.store.hold_lease(FLUSHER_JOB, LEASE).await,
+                Ok(true)
+            ) {
                 return;
             }
         }

@@ -23,7 +23,7 @@ const REST: Duration = Duration::from_millis(20);
 
 impl Pool {
     pub(super) async fn keep_shared_filled(&'static self) {
-        let (started, mut demand) = (Instant::now(), Demand::default());
+        let (started, mut demand) = (Instant::now(), (0, Demand::default()));
         loop {
             if let Err(problem) = self.check_level(&mut demand, started.elapsed()).await {
                 tracing::debug!(
@@ -49,11 +49,19 @@ impl Pool {
         self.generate(count, Duration::MAX).await
     }
 
-    async fn check_level(&'static self, demand: &mut Demand, now: Duration) -> Result<(), Problem> {
+    /// The demand is that since the pool was cleared for the `clears`th time.
+    async fn check_level(
+        &'static self,
+        (clears, demand): &mut (u64, Demand),
+        now: Duration,
+    ) -> Result<(), Problem> {
         let _turn = self.turn.read().await;
         let state = self.shared.refresh().await?;
         if self.shared.was_cleared.swap(false, Relaxed) {
             self.clear_locals();
+        }
+        if std::mem::replace(clears, state.clears) != state.clears {
+            *demand = Demand::default();
         }
         demand.observe(state.generated.saturating_sub(state.codes), now);
         let most = PoolSettings::MOST_CODES.min(self.ids.capacity / 100);

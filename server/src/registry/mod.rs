@@ -8,7 +8,7 @@ mod keys;
 
 use std::sync::Arc;
 
-use arc_swap::{ArcSwap, Guard};
+use arc_swap::{ArcSwap, Cache, Guard};
 use hopwire_core::Target;
 use hopwire_core::feed::{Change, Table};
 use hopwire_core::hosts::{self, Blocked};
@@ -36,6 +36,8 @@ pub struct Tables {
     pub domains: Arc<Domains>,
     pub blocked: Arc<Blocked>,
 }
+
+pub type TablesView = Cache<&'static ArcSwap<Tables>, Arc<Tables>>;
 
 impl Registry {
     pub async fn load(
@@ -68,6 +70,11 @@ impl Registry {
     #[inline]
     pub fn now(&self) -> Guard<Arc<Tables>> {
         self.tables.load()
+    }
+
+    /// For one thread, which then reads the current tables with no locked instruction.
+    pub fn view(&'static self) -> TablesView {
+        Cache::new(&self.tables)
     }
 
     pub fn base_url(&self) -> &Url {

@@ -9,6 +9,9 @@ use super::{Row, Sql, Store, StoreError, values};
 const READ_ROWS: u64 = 1_024;
 const READ_BYTES: u64 = 4 << 20;
 
+/// The lease of the node that sends the outbox to Kafka.
+pub const FLUSHER_JOB: &str = "kafka flusher";
+
 #[derive(Clone, Copy, Default)]
 pub struct FeedState {
     pub head: Version,

@@ -24,7 +24,7 @@ use tokio::sync::Semaphore;
 pub use commit::{Batch, Receipt, ReceiptKey};
 pub(crate) use database::values;
 pub use database::{Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError};
-pub use feed::{Backlog, FeedState, OutboxRow};
+pub use feed::{Backlog, FLUSHER_JOB, FeedState, OutboxRow};
 pub use history::Revision;
 pub use list::{Cursor, LinkState, Listing};
 pub use pools::{PoolState, StoredBlock};
@@ -148,6 +148,12 @@ impl Store {
             values![job, self.holder, now + term, expired],
         )];
         Ok(!self.db.returning(&steps, |_| Ok(())).await?.is_empty())
+    }
+
+    pub async fn is_leased(&self, job: &str) -> Result<bool, StoreError> {
+        let sql = "SELECT 1 FROM leases WHERE job = $1 AND expires_at > $2";
+        let sql = Sql::new(sql, values![job, Timestamp::now()]);
+        Ok(!self.db.rows(sql, |_| Ok(())).await?.is_empty())
     }
 
     pub async fn release_lease(&self, job: &str) -> Result<(), StoreError> {

@@ -105,10 +105,11 @@ impl Connection {
         loop {
             self.socket.read(Wait::Idle, deadline, 0).await?;
             let (input, domain) = (self.socket.unread(), self.last_domain.get());
-            worker
-                .prefetcher
-                .note_links_in(input, domain, is_pipelining);
+            worker.prefetcher.note_link_in(input, domain);
             worker.prefetcher.step_aside().await;
+            if is_pipelining {
+                worker.prefetcher.fetch_links_in(input, domain);
+            }
             // Some clients send an empty line after a body. It starts no request, and buys no time.
             if self.socket.skip_empty_line() {
                 continue;

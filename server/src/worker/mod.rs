@@ -32,6 +32,7 @@ use crate::clicks::{Countries, Recorder};
 use crate::metrics::Traffic;
 use crate::node::Node;
 use crate::redirect::Scratch;
+use crate::registry::TablesView;
 
 /// How often workers wake to check deadlines. The runtime drives it, so their loops need no timers.
 const TICK: Duration = Duration::from_millis(100);
@@ -108,6 +109,7 @@ struct Worker {
     /// The same on every node, so that a visitor keeps their variant.
     split_seed: u64,
     scratch: RefCell<Scratch>,
+    tables: RefCell<TablesView>,
     /// The value of the `Date` header.
     date: Cell<[u8; 29]>,
     is_stopping: Cell<bool>,
@@ -127,6 +129,7 @@ impl Worker {
             countries: node.clicks.countries.clone().into(),
             split_seed: node.store.secret.derive(b"variant of split"),
             scratch: RefCell::default(),
+            tables: node.registry.view().into(),
             date: Cell::new(http_date()),
             is_stopping: Cell::new(false),
             watchdog: Watchdog::new(),

@@ -39,15 +39,30 @@ impl Prefetcher {
         }
     }
 
-    /// Only a hint: `input` is not parsed, and a wrong guess costs a little time.
+    /// Notes the link of the first request, for the next round. Only a hint: `input` is not parsed,
+    /// and a wrong guess costs a little time.
     #[inline]
-    pub fn note_links_in(&self, input: &[u8], domain: Domain, is_pipelining: bool) {
-        let later = is_pipelining.then(|| self.end_of_head.find_iter(input).map(|end| end + 4));
-        let starts = std::iter::once(0).chain(later.into_iter().flatten());
-        let codes = starts.filter_map(|start| code_at(&input[start..]));
-        let hashes = codes.map(|code| self.memory.hasher.of(domain, code).hash);
+    pub fn note_link_in(&self, input: &[u8], domain: Domain) {
         let noted = &mut self.round.borrow_mut().hashes;
-        noted.extend(hashes.take(MOST_CODES - noted.len()));
+        if noted.len() < MOST_CODES {
+            noted.extend(self.hash_at(input, domain));
+        }
+    }
+
+    /// Pipelined requests are enough to fill a round by themselves.
+    pub fn fetch_links_in(&self, input: &[u8], domain: Domain) {
+        let later = self
+            .end_of_head
+            .find_iter(input)
+            .map(|end| &input[end + 4..]);
+        let hashes = later.filter_map(|request| self.hash_at(request, domain));
+        self.memory
+            .prefetch(&Vec::from_iter(hashes.take(MOST_CODES)));
+    }
+
+    #[inline]
+    fn hash_at(&self, request: &[u8], domain: Domain) -> Option<u64> {
+        Some(self.memory.hasher.of(domain, code_at(request)?).hash)
     }
 
     /// Goes on after every connection that is ready has had its turn. Each read must be followed

@@ -19,11 +19,15 @@ impl Worker {
     /// Answers from memory, with no allocation. False if the visit needs more than that.
     #[inline]
     pub(super) fn visit_at_once(&self, request: &Request<'_>, out: &mut Vec<u8>) -> bool {
-        let (tables, scratch) = (self.node.registry.now(), &mut *self.scratch.borrow_mut());
+        let (view, scratch) = (
+            &mut *self.tables.borrow_mut(),
+            &mut *self.scratch.borrow_mut(),
+        );
+        let tables = view.load();
         let domain = tables.domains.of_request(request.head.host).domain;
         request.last_domain.set(domain);
         redirect::at_once(self.node, domain, &request.head.path[1..], scratch)
-            .is_some_and(|answer| self.answer_visit(&answer, scratch, false, &tables, request, out))
+            .is_some_and(|answer| self.answer_visit(&answer, scratch, false, tables, request, out))
     }
 
     pub(super) async fn visit_in_full(&self, request: &Request<'_>, out: &mut Vec<u8>) {

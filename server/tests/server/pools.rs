@@ -9,6 +9,7 @@ use crate::support::*;
 on_both_stores!(
     no_code_is_handed_out_twice,
     a_stopped_and_cleared_pool_still_serves,
+    clearing_a_pool_is_no_demand,
     offered_codes_are_handed_out_unless_refused,
     a_clean_stop_loses_no_code,
     a_spent_code_space_is_a_clear_error,
@@ -68,6 +69,16 @@ fn no_code_is_handed_out_twice(store: Store) {
             .api("POST", &format!("{POOL}/acquire?{query}"), Value::Null)
             .assert_problem(400, cause);
     }
+}
+
+fn clearing_a_pool_is_no_demand(store: Store) {
+    let server = Server::with_settings(store, "[pool]\nlocal_size = 10\nshared_size = 20000");
+    for _ in 0..3 {
+        wait_healthy(&server);
+        call(&server, "DELETE", "clear");
+    }
+    wait_healthy(&server);
+    assert_eq!(call(&server, "GET", "status")["store"]["capacity"], 20_000);
 }
 
 fn a_stopped_and_cleared_pool_still_serves(store: Store) {

@@ -134,6 +134,32 @@ fn sasl_ssl_works_with_each_mechanism_and_not_with_a_wrong_password_or_name() {
 }
 
 #[test]
+fn kafka_is_not_detached_from_under_a_node_or_from_the_wrong_store() {
+    let detach = |flag: &str| run(&mut hopwire(&["migrate", "--detach-kafka", flag]), "");
+    let folder = tempfile::tempdir().unwrap();
+    detach(&format!("--data-dir={}", folder.path().display())).assert_failure(1, "no events");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+
+    let postgres = Postgres::start();
+    let (node, url) = (
+        node_on(&postgres, KAFKA.brokers()),
+        format!("--database-url={}", postgres.url()),
+    );
+    node.create_alias("sent");
+    wait_flushed(&node, 1);
+    detach(&url).assert_failure(1, "still sends");
+    node.restart(Some(PATIENT));
+    wait_until("the lease is over", || {
+        number(
+            &postgres,
+            "SELECT count(*) FROM leases WHERE job = 'kafka flusher' AND expires_at / 1e6 > extract(epoch FROM now())",
+        ) == 0
+    });
+    detach(&url).ok();
+    detach(&url).assert_failure(1, "no events");
+}
+
+#[test]
 fn a_full_outbox_refuses_creates_until_kafka_catches_up_or_is_detached() {
     let (nowhere, limit) = (Port::reserve(), "outbox_limit = '4KiB'\n");
     let unreachable = brokers_setting(nowhere.address()) + limit;

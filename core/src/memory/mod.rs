@@ -26,6 +26,7 @@ pub use filter::{Build, Filter};
 pub use flights::{Flight, Flights};
 pub use record::{Outcome, Record};
 pub use resolve::{Resolution, Visit, decode_path};
+pub use table::prefetch;
 
 use crate::feed::{Change, Version};
 use crate::link::{Domain, Link, LinkKey};

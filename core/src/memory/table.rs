@@ -134,7 +134,7 @@ fn tag_of(hash: u64) -> u64 {
 
 /// Starts to bring `place` into the CPU's cache, and does not wait for it. Any address will do.
 #[inline]
-pub(super) fn prefetch(place: *const u8) {
+pub fn prefetch(place: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch changes nothing that a program can see.
     unsafe {

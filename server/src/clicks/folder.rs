@@ -54,11 +54,13 @@ impl Folder {
 
     fn run(mut self, mut source: impl Source, stop: &Stop) {
         let (mut pending, mut deadline) = (Pending::default(), Instant::now());
+        let mut was_behind = false;
         loop {
             let is_stopping = stop.is_asked();
             source.fill(&mut pending, deadline, stop);
             let (began, is_behind) = (Instant::now(), pending.is_full());
-            crate::pace::hurry(is_behind);
+            // One full round is only a busy half second. A second in a row is a backlog.
+            crate::pace::hurry(std::mem::replace(&mut was_behind, is_behind) && is_behind);
             deadline = if is_behind { began } else { began + FOLD_EVERY };
             match self
                 .count(&mut pending, &mut source)

@@ -85,7 +85,7 @@ impl Store {
         let listed = listed.filter(|link| !link.is_deleted);
         let unlisted = batch.replaced.iter().map(Arc::as_ref);
         let steps = [
-            Sql::each(INSERT_LINK, created.iter().inspect(|_| crate::pace::step()).map(|link| columns_of(link))),
+            Sql::each(INSERT_LINK, created.iter().map(|link| columns_of(link))),
             Sql::each(
                 "INSERT INTO aliases (domain, code, link) VALUES ($1, $2, $3)",
                 aliases

@@ -111,6 +111,7 @@ impl<'a> Sql<'a> {
         text: &'a str,
         rows: impl IntoIterator<Item = [Value<'a>; N]>,
     ) -> Self {
+        let rows = rows.into_iter().inspect(|_| crate::pace::step());
         let values = Vec::from_iter(rows).into_flattened();
         Self {
             text,

@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use hopwire_core::Domain;
 use http::StatusCode;
 use monoio::net::TcpStream;
@@ -13,6 +14,7 @@ use monoio::net::TcpStream;
 use super::Worker;
 use super::body::Body;
 use super::listeners::{Port, Serves};
+use super::prefetch;
 use super::route::Request;
 use super::socket::Socket;
 use super::watchdog::Wait;
@@ -40,6 +42,24 @@ enum End {
     Answered,
     /// The rest of the input cannot be framed, or will not be read.
     Refused(Problem),
+}
+
+/// What has become of a request.
+enum Next<'a> {
+    Answered,
+    Answering(LocalBoxFuture<'a, Result<(), End>>),
+    Missing(Box<Part>),
+}
+
+/// What has yet to arrive of a request.
+enum Part {
+    Head,
+    Body {
+        head_len: usize,
+        framing: Framing,
+        expects_continue: bool,
+        may_be_large: Result<(), Problem>,
+    },
 }
 
 impl From<Closed> for End {
@@ -107,8 +127,9 @@ impl Connection {
             let (input, domain) = (self.socket.unread(), self.last_domain.get());
             worker.prefetcher.note_link_in(input, domain);
             worker.prefetcher.step_aside().await;
-            if is_pipelining {
-                worker.prefetcher.fetch_links_in(input, domain);
+            match is_pipelining {
+                true => worker.prefetcher.fetch_links_in(input, domain),
+                false => prefetch::fetch_bytes(input),
             }
             // Some clients send an empty line after a body. It starts no request, and buys no time.
             if self.socket.skip_empty_line() {
@@ -116,7 +137,15 @@ impl Connection {
             }
             let mut requests = 0;
             while !self.socket.unread().is_empty() && !self.socket.skip_empty_line() {
-                self.answer_next(worker).await?;
+                // Boxed, so that a connection that only redirects from memory stays small.
+                let missing = match self.answer_next(worker)? {
+                    Next::Answered => None,
+                    Next::Answering(answer) => answer.await.map(|()| None)?,
+                    Next::Missing(part) => Some(part),
+                };
+                if let Some(part) = missing {
+                    Box::pin(self.gather(worker, part)).await?;
+                }
                 requests += 1;
                 if self.socket.output.len() >= FLUSH_BYTES {
                     self.socket.flush(false).await?;
@@ -128,9 +157,10 @@ impl Connection {
         }
     }
 
-    /// Answers the request that the unread input starts with, or reads more of it.
+    /// Answers the request that the unread input starts with. It is no `async fn`, whose head would
+    /// lie in the connection's task, and so in memory that has gone cold since its last request.
     #[inline]
-    async fn answer_next(&mut self, worker: &Worker) -> Result<(), End> {
+    fn answer_next<'a>(&'a mut self, worker: &'a Worker) -> Result<Next<'a>, End> {
         let settings = worker.node.settings();
         let Socket {
             input,
@@ -140,50 +170,61 @@ impl Connection {
         } = &mut self.socket;
         let bytes = &input[*used..];
         let Some(head) = Head::parse(&bytes[..bytes.len().min(settings.max_head_size)])? else {
-            return Box::pin(self.gather_head(worker)).await;
+            return Ok(Next::Missing(Part::Head.into()));
         };
-        let (body, len) = match (&self.body, head.framing) {
-            (Some(body), _) => (&body.bytes[..], head.len),
+        let gathered = self.body.take();
+        let sent_along = match (&gathered, head.framing) {
+            (Some(_), _) => 0,
             (None, Framing::Length(length))
                 if length <= (bytes.len() - head.len).min(settings.max_body_size) =>
             {
-                (&bytes[head.len..][..length], head.len + length)
+                length
             }
             (None, framing) => {
-                let may_be_large = worker.admit_large_body(&head, bytes, self.serves);
-                let (head_len, expects_continue) = (head.len, head.expects_continue);
-                return Box::pin(self.gather_body(
-                    worker,
-                    head_len,
+                return Ok(Next::Missing(Box::new(Part::Body {
+                    head_len: head.len,
                     framing,
-                    expects_continue,
-                    may_be_large,
-                ))
-                .await;
+                    expects_continue: head.expects_continue,
+                    may_be_large: worker.admit_large_body(&head, bytes, self.serves),
+                })));
             }
         };
+        let after_head = &bytes[head.len..][..sent_along];
+        *used += head.len + sent_along;
 
         let mut manner = Manner::of(&head, worker.date.get());
         manner.keep_alive &= !worker.is_stopping.get();
+        let end = move || manner.keep_alive.then_some(()).ok_or(End::Answered);
         let request = Request {
-            head: &head,
+            head,
             bytes,
-            body,
             peer: self.peer,
             serves: self.serves,
             manner,
             last_domain: &self.last_domain,
         };
-        if let Some(slow) = worker.answer_at_once(&request, output) {
-            // Boxed, so that a connection that only redirects from memory stays small.
-            Box::pin(worker.answer_in_full(slow, &request, output)).await;
+        match worker.answer_at_once(&request, output) {
+            None => end().map(|()| Next::Answered),
+            Some(slow) => Ok(Next::Answering(Box::pin(async move {
+                let body = gathered.as_ref().map_or(after_head, |body| &body.bytes);
+                worker.answer_in_full(slow, &request, body, output).await;
+                end()
+            }))),
         }
-        *used += len;
-        self.body = None;
-        if manner.keep_alive {
-            Ok(())
-        } else {
-            Err(End::Answered)
+    }
+
+    async fn gather(&mut self, worker: &Worker, part: Box<Part>) -> Result<(), End> {
+        match *part {
+            Part::Head => self.gather_head(worker).await,
+            Part::Body {
+                head_len,
+                framing,
+                expects_continue,
+                may_be_large,
+            } => {
+                self.gather_body(worker, head_len, framing, expects_continue, may_be_large)
+                    .await
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use std::future::poll_fn;
 use std::task::{Poll, Waker};
 
 use hopwire_core::Domain;
-use hopwire_core::memory::Memory;
+use hopwire_core::memory::{Memory, prefetch};
 use memchr::memmem::Finder;
 
 /// No more than stay in the CPU's nearest caches until they are used.
@@ -94,6 +94,13 @@ impl Prefetcher {
         })
         .await
     }
+}
+
+/// With many connections, a request has left the CPU's cache again by the time that it is parsed.
+#[inline]
+pub fn fetch_bytes(request: &[u8]) {
+    let lines = request.iter().step_by(64).take(16);
+    lines.for_each(|line| prefetch(line));
 }
 
 fn code_at(request: &[u8]) -> Option<&[u8]> {

@@ -28,10 +28,9 @@ static BODIES_IN_WORK: Semaphore = Semaphore::const_new(4 * LARGEST_SHARE);
 const LARGEST_SHARE: usize = 1 << 20;
 
 pub struct Request<'a> {
-    pub head: &'a Head<'a>,
+    pub head: Head<'a>,
     /// What the head was parsed from.
     pub bytes: &'a [u8],
-    pub body: &'a [u8],
     pub peer: IpAddr,
     pub serves: Serves,
     pub manner: Manner,
@@ -87,14 +86,15 @@ impl Worker {
         &self,
         slow: Slow,
         request: &Request<'_>,
+        body: &[u8],
         out: &mut Vec<u8>,
     ) {
         let reply = match slow {
             Slow::Visit(timer) => {
-                self.visit_in_full(request, out).await;
+                self.visit_in_full(request, body, out).await;
                 return self.traffic.end_visit(timer);
             }
-            Slow::Api(access) => self.call_api(access, request).await,
+            Slow::Api(access) => self.call_api(access, request, body).await,
             Slow::Challenge(webroot) => self.show_challenge(webroot, request.head.path).await,
         };
         self.reply(&reply.unwrap_or_else(Reply::from), &request.manner, out);
@@ -127,9 +127,13 @@ impl Worker {
     }
 
     /// Creates and acquires stay on the worker; all else goes to the router on the runtime.
-    async fn call_api(&self, access: Access, request: &Request<'_>) -> Result<Reply, Problem> {
-        let (Request { head, body, .. }, node, slot) =
-            (request, self.node, Slot::Worker(self.index));
+    async fn call_api(
+        &self,
+        access: Access,
+        request: &Request<'_>,
+        body: &[u8],
+    ) -> Result<Reply, Problem> {
+        let (head, node, slot) = (&request.head, self.node, Slot::Worker(self.index));
         let is_create = (head.method, head.path) == ("POST", api::create::PATH);
         let caller = match access {
             Access::Probe | Access::Open | Access::Console => None,

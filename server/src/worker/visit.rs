@@ -30,14 +30,19 @@ impl Worker {
             .is_some_and(|answer| self.answer_visit(&answer, scratch, false, tables, request, out))
     }
 
-    pub(super) async fn visit_in_full(&self, request: &Request<'_>, out: &mut Vec<u8>) {
+    pub(super) async fn visit_in_full(
+        &self,
+        request: &Request<'_>,
+        body: &[u8],
+        out: &mut Vec<u8>,
+    ) {
         let (head, registry, scratch) =
-            (request.head, &self.node.registry, &mut Scratch::default());
+            (&request.head, &self.node.registry, &mut Scratch::default());
         self.traffic.count_slow_visit();
         let visit = async {
             let answer = redirect::in_full(self.node, head.host, &head.path[1..], scratch).await?;
             if !self.answer_visit(&answer, scratch, false, &registry.now(), request, out) {
-                match self.pass_gates(scratch.record(), request).await? {
+                match self.pass_gates(scratch.record(), request, body).await? {
                     Gates::Open => drop(self.answer_visit(
                         &answer,
                         scratch,
@@ -128,7 +133,7 @@ impl Worker {
         request: &Request<'_>,
         out: &mut Vec<u8>,
     ) {
-        let (head, wants_html) = (request.head, request.head.wants_html());
+        let (head, wants_html) = (&request.head, request.head.wants_html());
         let fallbacks = &tables.domains.of_request(head.host).fallbacks;
         let (fallback, reply) = match answer {
             Answer::Gone => (&fallbacks.expired_url, pages::gone(wants_html)),
@@ -163,6 +168,7 @@ impl Worker {
         &self,
         record: Record<'_>,
         request: &Request<'_>,
+        body: &[u8],
     ) -> Result<Gates, Problem> {
         let (
             Steering {
@@ -172,7 +178,7 @@ impl Worker {
             },
             subject,
         ) = (record.steering(), record.subject());
-        let (node, head, is_post) = (self.node, request.head, request.head.method == "POST");
+        let (node, head, is_post) = (self.node, &request.head, request.head.method == "POST");
         let is_a_look = request.manner.is_head || head.is_prefetch || is_bot(head.user_agent);
         if !is_post && (is_a_look || password_hash.is_some()) {
             return Ok(match max_clicks {
@@ -184,8 +190,7 @@ impl Worker {
         if let Some(hash) = password_hash {
             node.limits
                 .admit_guess(subject.link, self.client_of(request))?;
-            let form =
-                url::form_urlencoded::parse(request.body).find(|(name, _)| name == "password");
+            let form = url::form_urlencoded::parse(body).find(|(name, _)| name == "password");
             let password = form
                 .map(|(_, value)| value.into_owned())
                 .filter(|text| text.len() <= MOST_PASSWORD_BYTES);

@@ -129,7 +129,7 @@ impl Connection {
             worker.prefetcher.step_aside().await;
             match is_pipelining {
                 true => worker.prefetcher.fetch_links_in(input, domain),
-                false => prefetch::fetch_bytes(input),
+                false => prefetch::fetch_buffers(input, &self.socket.output),
             }
             // Some clients send an empty line after a body. It starts no request, and buys no time.
             if self.socket.skip_empty_line() {

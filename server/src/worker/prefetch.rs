@@ -96,11 +96,14 @@ impl Prefetcher {
     }
 }
 
-/// With many connections, a request has left the CPU's cache again by the time that it is parsed.
+/// A connection's buffers have left the CPU's nearest cache by the time that its turn comes again.
 #[inline]
-pub fn fetch_bytes(request: &[u8]) {
-    let lines = request.iter().step_by(64).take(16);
+pub fn fetch_buffers(input: &[u8], output: &[u8]) {
+    /// What most redirects take.
+    const ANSWER_LINES: usize = 4;
+    let lines = input.iter().step_by(64).take(16);
     lines.for_each(|line| prefetch(line));
+    (0..ANSWER_LINES).for_each(|line| prefetch(output.as_ptr().wrapping_add(64 * line)));
 }
 
 fn code_at(request: &[u8]) -> Option<&[u8]> {

@@ -231,7 +231,7 @@ impl<'a> Lane<'a> {
                 && let Err(error) = self.open(wire, number)
             {
                 out.clear();
-                self.abandon(number, Fault::Socket(error.kind()), now);
+                self.abandon(number, error.into(), now);
                 continue;
             }
             wire.send(number, out)?;
@@ -246,7 +246,7 @@ impl<'a> Lane<'a> {
         let now = self.now();
         match event {
             Event::Ended(error) => {
-                let fault = error.map_or(Fault::Closed, |error| Fault::Socket(error.kind()));
+                let fault = error.map_or(Fault::Closed, Fault::from);
                 self.abandon(number, fault, now);
             }
             Event::Received(bytes) => {

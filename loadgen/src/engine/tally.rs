@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::ErrorKind;
+use std::io;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -28,7 +28,15 @@ pub enum Fault {
     Malformed,
     Timeout,
     Closed,
-    Socket(ErrorKind),
+    /// With the kernel's number for it.
+    Socket(i32),
+    Tls,
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        error.raw_os_error().map_or(Self::Tls, Self::Socket)
+    }
 }
 
 impl fmt::Display for Fault {
@@ -41,9 +49,12 @@ impl fmt::Display for Fault {
             Self::Malformed => f.write_str("malformed reply"),
             Self::Timeout => f.write_str("timeout"),
             Self::Closed => f.write_str("closed without a reply"),
-            // No socket gives this error.
-            Self::Socket(ErrorKind::InvalidData) => f.write_str("TLS error"),
-            Self::Socket(kind) => kind.fmt(f),
+            Self::Socket(number) => f.write_str(
+                &io::Error::from_raw_os_error(*number)
+                    .to_string()
+                    .to_lowercase(),
+            ),
+            Self::Tls => f.write_str("TLS error"),
         }
     }
 }

@@ -5,20 +5,20 @@
 //!               └─ empty: on the spot            └─ empty or down: the table
 //! ```
 
+mod acquire;
 mod generator;
 mod refill;
 mod sequence;
 mod shared;
 mod status;
+mod steer;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ahash::HashSet;
-use hopwire_core::code::{Encoder, Secret, route_named};
-use hopwire_core::pool::{Block, LocalPool, Usage};
-use hopwire_core::{Code, Domain, LinkKey};
+use hopwire_core::code::{Encoder, Secret};
+use hopwire_core::pool::{LocalPool, Usage};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -31,8 +31,6 @@ use crate::node::Base;
 use crate::problem::Problem;
 use crate::store::StoreError;
 
-/// Reading the clock costs more than an acquire from a local pool, so one in so many is timed.
-const TIMED_EVERY: u64 = 16;
 /// How closely a copy of the store knows its own age, by which a restore skips codes.
 const MARK_TIME_EVERY: Duration = Duration::from_secs(600);
 
@@ -183,192 +181,11 @@ impl Local {
 }
 
 impl Pool {
-    /// Appends `count` codes that no one else will be given. It never waits for Redis, and for
-    /// the store only when this node has run out of ids.
-    pub async fn acquire(
-        &'static self,
-        slot: Slot,
-        count: usize,
-        codes: &mut Vec<Code>,
-    ) -> Result<(), Problem> {
-        let goal = codes.len() + count;
-        if self.take_local(slot, goal, codes) {
-            return Ok(());
-        }
-        let (began, pooled) = (Instant::now(), codes.len());
-        let mut result = Ok(());
-        while result.is_ok() && codes.len() < goal {
-            let block = self
-                .generate_block((goal - codes.len()) as u64, false)
-                .await;
-            result = block.map(|block| codes.extend(block.codes().map(Code::trusted)));
-        }
-
-        let local = &mut *self.local(slot).lock();
-        local.usage.fallbacks += 1;
-        local.usage.time(began.elapsed(), 1);
-        match result {
-            Ok(()) => local.usage.spot_codes += (goal - pooled) as u64,
-            Err(_) => {
-                local.usage.failures += 1;
-                codes
-                    .drain(goal - count..)
-                    .rev()
-                    .for_each(|code| local.codes.give_back(code));
-            }
-        }
-        result
-    }
-
-    /// A code from [`Slot::Background`], in place of one that is taken. Aliases or an import may
-    /// have taken a whole run of pooled codes, so it passes over all that the filter suspects.
-    pub async fn redraw(&'static self, domain: Domain) -> Result<Code, Problem> {
-        let (memory, mut drawn) = (&self.base.memory, Vec::new());
-        loop {
-            self.acquire(Slot::Background, 1, &mut drawn).await?;
-            let code = drawn.remove(0);
-            if !memory.filter.is_complete() || !memory.may_exist(domain, code.as_str()) {
-                return Ok(code);
-            }
-        }
-    }
-
-    /// Takes back a code from [`Pool::acquire`] that surely belongs to no link.
-    pub fn give_back(&self, slot: Slot, code: Code) {
-        self.local(slot).lock().codes.give_back(code);
-    }
-
-    /// Whether the local pool had enough to bring `codes` to `goal`.
-    #[inline]
-    fn take_local(&self, slot: Slot, goal: usize, codes: &mut Vec<Code>) -> bool {
-        let LocalState {
-            codes: pool,
-            usage,
-            threshold,
-            ..
-        } = &mut *self.local(slot).lock();
-        let began = usage
-            .acquires
-            .is_multiple_of(TIMED_EVERY)
-            .then(Instant::now);
-        let (had, wanted) = (pool.len() as u64, goal - codes.len());
-        codes.extend(std::iter::from_fn(|| pool.take()).take(wanted));
-        usage.acquires += 1;
-        usage.pooled_codes += had - pool.len() as u64;
-        if had >= *threshold && (pool.len() as u64) < *threshold {
-            self.wants_refill.notify_one();
-        }
-        let is_served = codes.len() == goal;
-        if let Some(began) = began.filter(|_| is_served) {
-            usage.time(began.elapsed(), TIMED_EVERY.min(usage.acquires));
-        }
-        is_served
-    }
-
     fn local(&self, slot: Slot) -> &Mutex<LocalState> {
         match slot {
             Slot::Background => &self.locals[0].0,
             Slot::Worker(worker) => &self.locals[worker + 1].0,
         }
-    }
-
-    /// Up to `count` new codes, less those that a link or a route already has. A code that the
-    /// filter suspects is looked up if `is_thorough`, and otherwise just skipped.
-    async fn generate_block(
-        &'static self,
-        count: u64,
-        is_thorough: bool,
-    ) -> Result<Block, Problem> {
-        let memory = &self.base.memory;
-        let block = self.encoder.encode(self.ids.take(count).await?);
-        let is_suspect =
-            |code: &&str| route_named(code).is_some() || memory.may_exist(Domain::DEFAULT, code);
-        let mut unusable: Vec<Code> = block
-            .codes()
-            .filter(is_suspect)
-            .map(Code::trusted)
-            .collect();
-        if unusable.is_empty() {
-            return Ok(block);
-        }
-        if is_thorough || !memory.filter.is_complete() {
-            unusable = self.base.tasks.run(self.unusable_of(unusable)).await?;
-        }
-        let unusable: HashSet<_> = unusable.iter().map(Code::as_str).collect();
-        Ok(block
-            .codes()
-            .filter(|code| !unusable.contains(code))
-            .collect())
-    }
-
-    /// Those of `codes` that a link or a route has.
-    async fn unusable_of(&self, codes: Vec<Code>) -> Result<Vec<Code>, Problem> {
-        let keys = Vec::from_iter(codes.into_iter().map(|code| LinkKey {
-            domain: Domain::DEFAULT,
-            code,
-        }));
-        let links = self.base.store.links_by_key(&Vec::from_iter(&keys)).await?;
-        let routes = keys
-            .into_iter()
-            .map(|key| key.code)
-            .filter(|code| route_named(code.as_str()).is_some());
-        Ok(links
-            .into_iter()
-            .map(|link| link.code)
-            .chain(routes)
-            .collect())
-    }
-
-    /// Adds codes that a user offered to the shared tier, and returns those that are in use.
-    pub async fn offer(&self, mut codes: Vec<Code>) -> Result<HashSet<Code>, Problem> {
-        self.check_room(codes.len() as u64).await?;
-        let in_use = HashSet::from_iter(self.unusable_of(codes.clone()).await?);
-        codes.retain(|code| !in_use.contains(code));
-        self.shared.offer(&codes).await?;
-        self.was_filled.notify_one();
-        Ok(in_use)
-    }
-
-    /// Empties the shared tier and this node's local pools. Other nodes follow at their next check.
-    pub async fn clear(&self) -> Result<(), Problem> {
-        let _turn = self.turn.write().await;
-        self.shared.clear().await?;
-        self.clear_locals();
-        self.wants_generation.notify_one();
-        Ok(())
-    }
-
-    pub fn clear_locals(&self) {
-        self.locals
-            .iter()
-            .for_each(|local| local.0.lock().codes = LocalPool::default());
-    }
-
-    /// Stops or starts background generation, for the whole cluster.
-    pub async fn set_stopped(&self, is_stopped: bool) -> Result<(), Problem> {
-        let _turn = self.turn.write().await;
-        self.base
-            .store
-            .stop_pool(&self.shared.key, is_stopped)
-            .await?;
-        self.wants_generation.notify_one();
-        Ok(())
-    }
-
-    /// Whether the shared tier can take `count` more codes.
-    async fn check_room(&self, count: u64) -> Result<(), Problem> {
-        let conflict = |detail| Err(Problem::conflict(detail));
-        if !self.settings.enabled {
-            return conflict(format!(
-                "the pool `{}` is not enabled, so it holds no codes",
-                self.name
-            ));
-        }
-        let most = 2 * PoolSettings::MOST_CODES;
-        if self.shared.refresh().await?.codes + count > most {
-            return conflict(format!("a pool holds at most {most} codes"));
-        }
-        Ok(())
     }
 
     fn shared_target(&self) -> u64 {

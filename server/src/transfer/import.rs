@@ -10,10 +10,10 @@ use hopwire_core::link::{MAX_CLICKS, MOST_RULES, Time};
 use hopwire_core::{Code, Domain, Link, LinkId, LinkKey, Owner, hosts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Row;
+use super::{Row, Status, Verdict};
 use crate::api::domains::{self, DomainFields};
 use crate::api::fields::NewLink;
 use crate::api::keys;
@@ -41,56 +41,6 @@ pub struct ImportOptions {
     pub retake_deleted: bool,
     /// Adds each link's short URL to the answer.
     pub short_urls: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-#[schema(as = ImportStatus)]
-pub enum Status {
-    Made,
-    /// The link was there already.
-    Existing,
-    /// The link was there and has been deleted, and stays so.
-    Deleted,
-    Refused,
-}
-
-/// What became of one row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = ImportResult)]
-pub struct Verdict {
-    pub status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub short_url: Option<String>,
-    /// Why it was refused.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cause: Option<String>,
-    /// The row's domain, which is not registered: the row went to the default one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unknown_domain: Option<String>,
-    /// The row's domain, which was registered for it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub added_domain: Option<String>,
-    /// The row had no code, and was given one.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_new_code: bool,
-    /// It was made disabled, because the row has a password and not its hash.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub lacks_password: bool,
-}
-
-impl Verdict {
-    pub fn refused(cause: impl Into<String>) -> Self {
-        Self {
-            status: Status::Refused,
-            short_url: None,
-            cause: Some(cause.into()),
-            unknown_domain: None,
-            added_domain: None,
-            is_new_code: false,
-            lacks_password: false,
-        }
-    }
 }
 
 /// Gives each row its verdict, in order. `by` must be an admin. After an error some rows may have

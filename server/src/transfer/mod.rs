@@ -11,12 +11,14 @@ mod read;
 mod row;
 mod spreadsheet;
 mod summary;
+mod verdict;
 mod write;
 
 pub use export::{FIRST_PAGE, LARGEST_PAGE, Page, export, next_page_size};
-pub use import::{ImportOptions, MOST_ROWS, Status, Verdict, import};
+pub use import::{ImportOptions, MOST_ROWS, import};
 pub use read::{Column, DateOrder, Entry, Layout, Mapping, ReadOptions, Reader};
 pub use row::Row;
 pub use spreadsheet::as_text;
 pub use summary::Summary;
+pub use verdict::{Status, Verdict};
 pub use write::{Format, Writer};

@@ -8,18 +8,18 @@ use std::rc::Rc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use hopwire_core::Domain;
-use http::StatusCode;
 use monoio::net::TcpStream;
 
 use super::Worker;
 use super::body::Body;
+use super::gather::{AwaitedBody, Part};
 use super::listeners::{Port, Serves};
 use super::prefetch;
 use super::route::Request;
 use super::socket::Socket;
 use super::watchdog::Wait;
 use super::wire::{Closed, Wire};
-use crate::http::{Chunked, Framing, Head, Manner};
+use crate::http::{Framing, Head, Manner};
 use crate::problem::Problem;
 
 /// Answers to pipelined requests are sent once they weigh this much.
@@ -36,7 +36,7 @@ pub struct Connection {
 }
 
 /// Why a connection ends.
-enum End {
+pub enum End {
     Closed,
     /// The last answer is in the output.
     Answered,
@@ -49,17 +49,6 @@ enum Next<'a> {
     Answered,
     Answering(LocalBoxFuture<'a, Result<(), End>>),
     Missing(Box<Part>),
-}
-
-/// What has yet to arrive of a request.
-enum Part {
-    Head,
-    Body {
-        head_len: usize,
-        framing: Framing,
-        expects_continue: bool,
-        may_be_large: Result<(), Problem>,
-    },
 }
 
 impl From<Closed> for End {
@@ -144,7 +133,7 @@ impl Connection {
                     Next::Missing(part) => Some(part),
                 };
                 if let Some(part) = missing {
-                    Box::pin(self.gather(worker, part)).await?;
+                    self.body = Box::pin(self.socket.gather(worker, *part)).await?;
                 }
                 requests += 1;
                 if self.socket.output.len() >= FLUSH_BYTES {
@@ -181,12 +170,12 @@ impl Connection {
                 length
             }
             (None, framing) => {
-                return Ok(Next::Missing(Box::new(Part::Body {
+                return Ok(Next::Missing(Box::new(Part::Body(AwaitedBody {
                     head_len: head.len,
                     framing,
                     expects_continue: head.expects_continue,
                     may_be_large: worker.admit_large_body(&head, bytes, self.serves),
-                })));
+                }))));
             }
         };
         let after_head = &bytes[head.len..][..sent_along];
@@ -212,112 +201,4 @@ impl Connection {
             }))),
         }
     }
-
-    async fn gather(&mut self, worker: &Worker, part: Box<Part>) -> Result<(), End> {
-        match *part {
-            Part::Head => self.gather_head(worker).await,
-            Part::Body {
-                head_len,
-                framing,
-                expects_continue,
-                may_be_large,
-            } => {
-                self.gather_body(worker, head_len, framing, expects_continue, may_be_large)
-                    .await
-            }
-        }
-    }
-
-    /// Reads until the input may hold a whole head.
-    async fn gather_head(&mut self, worker: &Worker) -> Result<(), End> {
-        let settings = worker.node.settings();
-        self.socket.flush(false).await?;
-        self.socket.slim();
-        let deadline = worker.watchdog.deadline_in(settings.head_timeout);
-        loop {
-            let had = self.socket.unread().len();
-            if had >= settings.max_head_size {
-                let detail = format!(
-                    "the request line and headers are over the limit of {} bytes",
-                    settings.max_head_size
-                );
-                return Err(
-                    Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail).into(),
-                );
-            }
-            self.read_rest(deadline, 0).await?;
-            // Parsing only at an empty line keeps a head that trickles in from costing its square.
-            let unread = self.socket.unread();
-            let head = &unread[..unread.len().min(settings.max_head_size)];
-            if (had.saturating_sub(4)..head.len()).any(|at| is_end_of_head(&head[at..])) {
-                return Ok(());
-            }
-        }
-    }
-
-    /// Moves the body out of the input and into `self.body`, and leaves the head where it is.
-    async fn gather_body(
-        &mut self,
-        worker: &Worker,
-        head_len: usize,
-        framing: Framing,
-        expects_continue: bool,
-        may_be_large: Result<(), Problem>,
-    ) -> Result<(), End> {
-        let settings = worker.node.settings();
-        let (mut body, mut chunked) = (Body::default(), Chunked::default());
-        if let Framing::Length(length) = framing {
-            body.admit(length, settings.max_body_size, &may_be_large)?;
-        }
-        if expects_continue {
-            self.socket
-                .output
-                .extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
-        }
-        self.socket.flush(false).await?;
-
-        let deadline = worker.watchdog.deadline_in(settings.body_timeout);
-        loop {
-            let start = self.socket.used + head_len;
-            let arrived = &self.socket.input[start..];
-            let (taken, is_whole) = match framing {
-                Framing::Length(length) => {
-                    let taken = arrived.len().min(length - body.bytes.len());
-                    body.bytes.extend_from_slice(&arrived[..taken]);
-                    (taken, body.bytes.len() == length)
-                }
-                Framing::Chunked => (
-                    chunked.decode(arrived, &mut body.bytes)?,
-                    chunked == Chunked::Done,
-                ),
-            };
-            body.admit(body.bytes.len(), settings.max_body_size, &may_be_large)?;
-            self.socket.input.drain(start..start + taken);
-            if is_whole {
-                self.body = Some(body);
-                return Ok(());
-            }
-            self.read_rest(deadline, body.held()).await?;
-        }
-    }
-
-    async fn read_rest(&mut self, deadline: u64, beside: usize) -> Result<(), End> {
-        match self.socket.read_more(deadline, beside).await {
-            Err(Closed) if self.socket.has_expired() => Err(Problem::new(
-                StatusCode::REQUEST_TIMEOUT,
-                "the request did not arrive in time",
-            )
-            .into()),
-            result => Ok(result?),
-        }
-    }
-}
-
-/// Whether `bytes` start with a line's last byte and then an empty line. Empty lines before a
-/// request do not count, or they could put its deadline off for ever.
-fn is_end_of_head(bytes: &[u8]) -> bool {
-    fn after_break(bytes: &[u8]) -> Option<&[u8]> {
-        bytes.strip_prefix(b"\r\n").or(bytes.strip_prefix(b"\n"))
-    }
-    !b"\r\n".contains(&bytes[0]) && after_break(&bytes[1..]).and_then(after_break).is_some()
 }

@@ -5,6 +5,7 @@ mod accept;
 mod body;
 mod connection;
 mod driver;
+mod gather;
 mod listeners;
 mod plain_port;
 mod prefetch;

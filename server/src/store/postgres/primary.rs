@@ -17,7 +17,8 @@ use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{AsyncMessage, Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{SETTINGS, first_value, tls};
+use super::settings::SETTINGS;
+use super::{first_value, tls};
 use crate::config::{ServiceUrl, host_of};
 
 /// Sent with the other settings when a connection starts. Postgres takes them; a pooler refuses

@@ -1,7 +1,6 @@
 //! One transaction for a batch of writes and its outbox row.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use hopwire_core::clicks::Subject;
 use hopwire_core::{Link, LinkId, Owner, Version};
@@ -9,14 +8,14 @@ use jiff::Timestamp;
 
 use super::history::{self, Revision};
 use super::list::words_of;
-use super::{Row, Sql, Store, StoreError, Value, WriteError, values};
+use super::{Row, Sql, Store, StoreError, Value, WriteError, indexes, values};
 
 /// Commits whole or not at all.
 #[derive(Default)]
 pub struct Batch {
     /// In order. Revision 0 is a new row; any other replaces the revision before it.
     pub links: Vec<Arc<Link>>,
-    /// What the store held of each link that is replaced.
+    /// Each link that is replaced, as it was before its first edit.
     pub replaced: Vec<Arc<Link>>,
     pub receipts: Vec<Receipt>,
     pub history: Vec<Revision>,
@@ -46,13 +45,21 @@ const INSERT_LINK: &str = "INSERT INTO links
      title, creator)
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
 
+/// An `INSERT`, because Postgres can take many of those as one statement.
+///
 /// On top of any other revision the CASE gives NULL, which the column refuses. So a lost race
 /// rolls back a transaction whose COMMIT is already on its way.
-const UPDATE_LINK: &str = "UPDATE links SET
-    code = $2, url = $3, owner = $4, created_at = $5, is_alias = $7, is_deleted = $8,
-    fingerprint = $9, details = $10, words = $11, title = $12, creator = $13,
-    revision = CASE WHEN revision + 1 = $6 THEN revision + 1 END
-    WHERE id = $1";
+static REPLACE_LINK: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "{INSERT_LINK} ON CONFLICT (id) DO UPDATE SET
+         code = excluded.code, url = excluded.url, owner = excluded.owner,
+         created_at = excluded.created_at, is_alias = excluded.is_alias,
+         is_deleted = excluded.is_deleted, fingerprint = excluded.fingerprint,
+         details = excluded.details, words = excluded.words, title = excluded.title,
+         creator = excluded.creator,
+         revision = CASE WHEN links.revision + 1 = excluded.revision THEN excluded.revision END"
+    )
+});
 
 impl Store {
     pub async fn commit(
@@ -76,15 +83,9 @@ impl Store {
             .collect();
         aliases.sort_by_key(|link| (link.id.domain(), &link.code));
 
-        let latest: BTreeMap<_, _> = edited.iter().map(|&link| (link.id, link)).collect();
-        let unedited = created
-            .iter()
-            .copied()
-            .filter(|link| !latest.contains_key(&link.id));
-        let listed = unedited.chain(latest.values().copied());
-        let listed = listed.filter(|link| !link.is_deleted);
-        let unlisted = batch.replaced.iter().map(Arc::as_ref);
-        let steps = [
+        let edits_by_link = Vec::from_iter(edited.chunk_by(|one, next| one.id == next.id));
+
+        let mut steps = vec![
             Sql::each(INSERT_LINK, created.iter().map(|link| columns_of(link))),
             Sql::each(
                 "INSERT INTO aliases (domain, code, link) VALUES ($1, $2, $3)",
@@ -92,24 +93,15 @@ impl Store {
                     .iter()
                     .map(|link| values![link.id.domain(), link.code.as_str(), link.id]),
             ),
-            Sql::each(UPDATE_LINK, edited.iter().map(|link| columns_of(link))),
-            Sql::each(
-                "DELETE FROM tags WHERE tag = $1 AND created_at = $2 AND link = $3",
-                (unlisted.clone().flat_map(tags_of)).map(|[tag, at, link, _]| [tag, at, link]),
-            ),
-            Sql::each(
-                "INSERT INTO tags (tag, created_at, link, generation) VALUES ($1, $2, $3, $4)",
-                listed.clone().flat_map(tags_of),
-            ),
-            Sql::each(
-                "DELETE FROM states WHERE created_at = $1 AND link = $2",
-                (unlisted.filter_map(state_of)).map(|[at, link, ..]| [at, link]),
-            ),
-            Sql::each(
-                "INSERT INTO states (created_at, link, generation, is_disabled, starts_at, expires_at, max_clicks)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7)",
-                listed.filter_map(state_of),
-            ),
+        ];
+        // One statement cannot change a row twice, so each takes one edit of each link.
+        steps.extend((0..).map_while(|turn| {
+            let edits = edits_by_link.iter().filter_map(|edits| edits.get(turn));
+            let step = Sql::each(&REPLACE_LINK, edits.map(|link| columns_of(link)));
+            (!step.is_empty()).then_some(step)
+        }));
+        steps.extend(indexes::steps(batch));
+        steps.extend([
             Sql::each(
                 "INSERT INTO receipts (owner, key, item, request, link, created_at)
                  VALUES ($1, $2, $3, $4, $5, $6)",
@@ -130,21 +122,14 @@ impl Store {
                 (batch.spent.iter())
                     .map(|&(of, clicks)| values![of.link, u32::from(of.generation), clicks]),
             ),
-        ];
+        ]);
         let edits = Sql::each(
-            "INSERT INTO edits (version, domain, code) SELECT head, $1, $2 FROM feed",
-            latest
-                .values()
+            "INSERT INTO edits (domain, code, version) VALUES ($1, $2, (SELECT head FROM feed))",
+            (edits_by_link.iter().filter_map(|edits| edits.last()))
                 .map(|link| values![link.id.domain(), link.code.as_str()]),
         );
-        self.commit_with_outbox(
-            steps.into(),
-            created.len(),
-            Some(edits),
-            [changes, events],
-            now,
-        )
-        .await
+        self.commit_with_outbox(steps, created.len(), Some(edits), [changes, events], now)
+            .await
     }
 
     /// Commits statements that touch no link.
@@ -234,27 +219,4 @@ fn columns_of(link: &Link) -> [Value<'_>; 13] {
         link.details.title.as_deref().map(str::to_lowercase),
         link.creator,
     ]
-}
-
-fn tags_of(link: &Link) -> impl Iterator<Item = [Value<'_>; 4]> {
-    let generation = u32::from(link.details.generation);
-    let tags = link.details.tags.iter();
-    tags.map(move |tag| values![tag.as_str(), link.created_at, link.id, generation])
-}
-
-/// None for a link that is always active.
-fn state_of(link: &Link) -> Option<[Value<'_>; 7]> {
-    let details = &link.details;
-    let is_timed = details.starts_at.or(details.expires_at).is_some();
-    (details.disabled || is_timed || details.max_clicks.is_some()).then(|| {
-        values![
-            link.created_at,
-            link.id,
-            u32::from(details.generation),
-            details.disabled,
-            details.starts_at,
-            details.expires_at,
-            details.max_clicks,
-        ]
-    })
 }

@@ -105,8 +105,8 @@ impl<'a> Sql<'a> {
         }
     }
 
-    /// Postgres turns many runs of a `SELECT`, or of an `INSERT` whose `VALUES` are just the
-    /// parameters in order, into one statement.
+    /// Postgres turns many runs of a `SELECT`, or of an `INSERT` whose `VALUES` start with
+    /// all the parameters in order, into one statement.
     pub fn each<const N: usize>(
         text: &'a str,
         rows: impl IntoIterator<Item = [Value<'a>; N]>,
@@ -136,7 +136,7 @@ macro_rules! values {
 }
 pub(crate) use values;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value<'a> {
     Null,
     Int(i64),

@@ -210,11 +210,15 @@ impl<'a> Walk<'a> {
             let of_row = LinkState::of_row(&bind(&mut values, Timestamp::now()));
             let found = match table {
                 "states" => of_row,
-                _ => format!(
-                    "coalesce((SELECT {of_row} FROM states
-                               WHERE states.created_at = links.created_at AND states.link = links.id), {})",
-                    LinkState::Active as u8
-                ),
+                // By the index's own columns, so that a link is read only if it passes.
+                _ => {
+                    let [time, id] = order_of(table);
+                    format!(
+                        "coalesce((SELECT {of_row} FROM states
+                                   WHERE states.created_at = {time} AND states.link = {id}), {})",
+                        LinkState::Active as u8
+                    )
+                }
             };
             sieves.push(format!("{found} = {}", state as u8));
         }
@@ -243,7 +247,7 @@ impl<'a> Walk<'a> {
 
     /// The place that lies `distance` links past `after`, from the index alone.
     fn place(&self, after: Cursor, distance: usize) -> (String, Vec<Value<'a>>) {
-        let (Self { table, part, .. }, [time, id]) = (self, self.order());
+        let (Self { table, part, .. }, [time, id]) = (self, order_of(self.table));
         let sql = format!(
             "SELECT {time}, {id} FROM {table} WHERE {part} AND ({time}, {id}) < ($2, $3)
              ORDER BY {time} DESC, {id} DESC LIMIT 1 OFFSET $4"
@@ -254,7 +258,7 @@ impl<'a> Walk<'a> {
 
     /// The first links that pass the sieves, past `after` and as far as `last`.
     fn links(&self, after: Cursor, last: Option<Cursor>, limit: usize) -> (String, Vec<Value<'a>>) {
-        let (Self { table, part, .. }, [time, id]) = (self, self.order());
+        let (Self { table, part, .. }, [time, id]) = (self, order_of(self.table));
         let (mut conditions, mut values) = (self.sieves.clone(), self.values.clone());
         for (relation, end) in [("<", after)]
             .into_iter()
@@ -275,11 +279,11 @@ impl<'a> Walk<'a> {
         );
         (sql, values)
     }
+}
 
-    fn order(&self) -> [String; 2] {
-        let id = if self.table == "links" { "id" } else { "link" };
-        ["created_at", id].map(|column| format!("{}.{column}", self.table))
-    }
+fn order_of(table: &str) -> [String; 2] {
+    let id = if table == "links" { "id" } else { "link" };
+    ["created_at", id].map(|column| format!("{table}.{column}"))
 }
 
 /// Adds a parameter, and gives its name.

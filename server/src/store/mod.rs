@@ -4,6 +4,7 @@ mod commit;
 mod database;
 mod feed;
 mod history;
+mod indexes;
 mod links;
 mod list;
 mod pools;

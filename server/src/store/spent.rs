@@ -20,7 +20,7 @@ impl Store {
         &self,
         items: impl Iterator<Item = (Subject, u64)>,
     ) -> Result<Vec<Subject>, WriteError> {
-        // With its own `1` among the values, each run stays a statement of its own on Postgres,
+        // With `$3` outside the values, each run stays a statement of its own on Postgres,
         // which would refuse to update one row twice in one.
         let sql = "INSERT INTO spent (link, generation, clicks) VALUES ($1, $2, 1)
                    ON CONFLICT (link, generation) DO UPDATE SET clicks = spent.clicks + 1 WHERE spent.clicks < $3

@@ -153,10 +153,17 @@ fn over_arrays(text: &str, types: &[Type]) -> Option<String> {
         return (!types.contains(&Type::UNKNOWN))
             .then(|| format!("SELECT found.* FROM {runs}, LATERAL ({query} OFFSET 0) AS found"));
     }
-    let values = format!("VALUES ({})", list(&|n| Some(format!("${n}"))));
-    let (before, after) = text.split_once(&values)?;
+    let values = format!("VALUES ({}", list(&|n| Some(format!("${n}"))));
+    let (before, rest) = text.split_once(&values)?;
+    let mut depth = 1;
+    let (constants, after) = rest.split_once(|sign| {
+        depth += i32::from(sign == '(') - i32::from(sign == ')');
+        depth == 0
+    })?;
     let columns = list(&|n| Some(format!("{}{n}", if is_typed(n) { "run.p" } else { "$" })));
-    Some(format!("{before}SELECT {columns} FROM {runs}{after}"))
+    Some(format!(
+        "{before}SELECT {columns}{constants} FROM {runs}{after}"
+    ))
 }
 
 impl Value<'_> {

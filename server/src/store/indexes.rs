@@ -8,8 +8,9 @@ use hopwire_core::Link;
 use super::{Batch, Sql, Value, values};
 
 pub(super) fn steps(batch: &Batch) -> [Sql<'_>; 4] {
-    let [old_tags, new_tags] = changed_rows(batch, tags_of);
-    let [old_states, new_states] = changed_rows(batch, state_of);
+    let listed = listed_before_and_after(batch);
+    let [old_tags, new_tags] = changed_rows(&listed, tags_of);
+    let [old_states, new_states] = changed_rows(&listed, state_of);
     [
         Sql::each(
             "DELETE FROM tags WHERE tag = $1 AND created_at = $2 AND link = $3",
@@ -31,12 +32,7 @@ pub(super) fn steps(batch: &Batch) -> [Sql<'_>; 4] {
     ]
 }
 
-/// The rows that go and those that come, in the order of their table's key, so that each of its
-/// pages is visited once.
-fn changed_rows<'a, Rows: IntoIterator<Item: Ord + Clone>>(
-    batch: &'a Batch,
-    rows_of: impl Fn(&'a Link) -> Rows,
-) -> [Vec<Rows::Item>; 2] {
+fn listed_before_and_after(batch: &Batch) -> [Vec<&Link>; 2] {
     let (created, edited): (Vec<&Link>, Vec<&Link>) =
         (batch.links.iter().map(Arc::as_ref)).partition(|link| link.revision == 0);
     let latest = BTreeMap::from_iter(edited.into_iter().map(|link| (link.id, link)));
@@ -47,11 +43,22 @@ fn changed_rows<'a, Rows: IntoIterator<Item: Ord + Clone>>(
     let stored =
         (batch.replaced.iter().map(Arc::as_ref)).filter(|link| !unstored.contains(&link.id));
 
-    let rows = |links: &mut dyn Iterator<Item = &'a Link>| {
-        BTreeSet::from_iter(links.filter(|link| !link.is_deleted).flat_map(&rows_of))
-    };
-    let before = rows(&mut { stored });
-    let after = rows(&mut unedited.into_iter().chain(latest.into_values()));
+    let written = unedited.into_iter().chain(latest.into_values());
+    let is_listed = |link: &&Link| !link.is_deleted;
+    [
+        stored.filter(is_listed).collect(),
+        written.filter(is_listed).collect(),
+    ]
+}
+
+/// The rows that go and those that come, in the order of their table's key, so that each of its
+/// pages is visited once.
+fn changed_rows<'a, Rows: IntoIterator<Item: Ord + Clone>>(
+    listed: &[Vec<&'a Link>; 2],
+    rows_of: impl Fn(&'a Link) -> Rows,
+) -> [Vec<Rows::Item>; 2] {
+    let [before, after] = (listed.each_ref())
+        .map(|links| BTreeSet::from_iter(links.iter().copied().flat_map(&rows_of)));
     [before.difference(&after), after.difference(&before)].map(|rows| rows.cloned().collect())
 }
 
@@ -96,7 +103,9 @@ mod tests {
             links: links.into(),
             ..Batch::default()
         };
-        changed_rows(&batch, |link| link.details.tags.clone())
+        changed_rows(&listed_before_and_after(&batch), |link| {
+            link.details.tags.clone()
+        })
     }
 
     #[test]

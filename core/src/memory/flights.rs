@@ -1,13 +1,13 @@
 //! One load a code, however many requests wait for it.
 
 use dashmap::{DashMap, Entry};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
 use crate::link::LinkKey;
 
 pub struct Flights<T> {
-    waiting: DashMap<LinkKey, SmallVec<[oneshot::Sender<T>; 1]>, ahash::RandomState>,
+    waiting: DashMap<LinkKey, SmallVec<oneshot::Sender<T>, 1>, ahash::RandomState>,
 }
 
 impl<T> Default for Flights<T> {
@@ -28,7 +28,7 @@ impl<T: Clone> Flights<T> {
                 (receiver, None)
             }
             Entry::Vacant(place) => {
-                place.insert(smallvec![sender]);
+                place.insert([sender].into());
                 (
                     receiver,
                     Some(Flight {

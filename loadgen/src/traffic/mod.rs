@@ -5,6 +5,7 @@ mod links;
 pub mod list;
 mod urls;
 
+use core::fmt::NumBuffer;
 use std::iter::{Skip, StepBy};
 use std::{mem, slice};
 
@@ -281,7 +282,7 @@ impl Stream<'_> {
 /// Leaves `body` empty.
 fn write_post(head: &str, body: &mut Vec<u8>, out: &mut Vec<u8>) {
     out.extend_from_slice(head.as_bytes());
-    out.extend_from_slice(itoa::Buffer::new().format(body.len()).as_bytes());
+    out.extend_from_slice(body.len().format_into(&mut NumBuffer::new()).as_bytes());
     out.extend_from_slice(b"\r\n\r\n");
     out.append(body);
 }

@@ -1,5 +1,6 @@
 //! Made-up targets. They are on example domains, and are never visited.
 
+use core::fmt::NumBuffer;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Distribution, LogNormal};
@@ -41,7 +42,7 @@ impl Urls {
         let end = out.len() + self.length.sample(&mut self.random).round() as usize;
         out.extend_from_slice(SITES[self.made as usize % SITES.len()].as_bytes());
         out.extend_from_slice(self.series.as_bytes());
-        out.extend_from_slice(itoa::Buffer::new().format(self.made).as_bytes());
+        out.extend_from_slice(self.made.format_into(&mut NumBuffer::new()).as_bytes());
         out.extend_from_slice(&PATH[..end.saturating_sub(out.len()).min(PATH.len())]);
         self.made += 1;
     }

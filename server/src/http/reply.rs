@@ -1,5 +1,6 @@
 //! Answers, written straight into a connection's buffer.
 
+use core::fmt::NumBuffer;
 use std::borrow::Cow;
 
 use axum::response::{IntoResponse, Response};
@@ -155,7 +156,7 @@ impl Reply {
                 out,
                 [
                     "\r\nContent-Length: ",
-                    itoa::Buffer::new().format(self.body.len()),
+                    self.body.len().format_into(&mut NumBuffer::new()),
                 ],
             );
         }

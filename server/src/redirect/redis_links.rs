@@ -3,6 +3,7 @@
 //! A value is a stamp followed by a record, or the stamp alone for "no such code". It is never
 //! trusted to be fresh, so no write to Redis has to succeed and none has to be undone.
 
+use core::fmt::NumBuffer;
 use std::time::Duration;
 
 use hopwire_core::memory::{Loaded, MISSING_TTL, Record};
@@ -188,8 +189,8 @@ impl RedisLinks {
     }
 
     fn name(&self, kind: &str, domain: Domain, code: &str) -> String {
-        let mut number = itoa::Buffer::new();
-        let (prefix, domain) = (&self.redis.prefix, number.format(domain.0));
+        let mut number = NumBuffer::new();
+        let (prefix, domain) = (&self.redis.prefix, domain.0.format_into(&mut number));
         // Only what is in braces picks the shard, so a link stays with its lock and in order with it.
         let (open, close) = if self.redis.is_cluster() {
             (":{", "}")

@@ -23,8 +23,8 @@ const LANGUAGE_BYTES: usize = 4;
 #[derive(Clone, Copy)]
 pub struct Visit<'a> {
     pub subject: Subject,
-    /// Which of a split's targets it was sent to, from 1. Without a split, 0.
-    pub variant: u8,
+    /// The id of the variant that it was sent to. Without a split, 0.
+    pub variant: u16,
     pub unix_second: i64,
     pub address: IpAddr,
     pub user_agent: &'a [u8],
@@ -44,7 +44,7 @@ pub(super) enum Header {
 pub(super) struct Entry {
     pub link: LinkId,
     pub generation: u16,
-    pub variant: u8,
+    pub variant: u16,
     pub quarter: Quarter,
     pub address: Ipv6Addr,
     pub country: Option<Country>,

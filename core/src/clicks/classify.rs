@@ -1,5 +1,6 @@
 //! Turns a worker's buffer into clicks. Addresses and headers go no further than this.
 
+use core::fmt::NumBuffer;
 use std::net::IpAddr;
 use std::num::NonZeroU16;
 
@@ -98,8 +99,7 @@ impl Classifier {
         let meanings: Vec<_> = texts.collect();
         let unknown = names.place(UNKNOWN);
         let mut countries = [None; Country::COUNT];
-        let mut variants = [None; 1 << u8::BITS];
-        variants[0] = Some(names.place(NO_VARIANT));
+        let no_variant = names.place(NO_VARIANT);
 
         let mut blocks = [Block::default(); LANES];
         for entries in buffer.entries.chunks(LANES) {
@@ -126,8 +126,10 @@ impl Classifier {
                         *countries[country.index()]
                             .get_or_insert_with(|| names.place(&country.code()))
                     });
-                    let variant = *variants[usize::from(entry.variant)]
-                        .get_or_insert_with(|| names.place(&entry.variant.to_string()));
+                    let variant = match entry.variant {
+                        0 => no_variant,
+                        id => names.place(id.format_into(&mut NumBuffer::new())),
+                    };
                     click.is_bot = false;
                     click.visitor =
                         u128::from_le_bytes((*block).into()) as u32 >> (32 - VISITOR_BITS);

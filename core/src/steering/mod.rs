@@ -50,7 +50,7 @@ struct Compiled<'a> {
 pub struct Choice<'a> {
     pub target: &'a [u8],
     /// Counts through all of the link's splits, from 1. Outside a split it is 0.
-    pub variant: u8,
+    pub variant: u16,
 }
 
 impl<'a> Steering<'a> {
@@ -152,7 +152,7 @@ impl<'a> Steering<'a> {
     }
 }
 
-fn compile(rule: &Rule, variants: &mut u8) -> Vec<u8> {
+fn compile(rule: &Rule, variants: &mut u16) -> Vec<u8> {
     let lone = rule.url.iter().map(|url| {
         (
             1,

@@ -31,7 +31,7 @@ impl Visitor for Someone {
     }
 }
 
-fn chooser(rules: serde_json::Value) -> impl Fn(&Someone, i64) -> Option<(String, u8)> {
+fn chooser(rules: serde_json::Value) -> impl Fn(&Someone, i64) -> Option<(String, u16)> {
     let bytes = Steering::encode(&Details {
         rules: serde_json::from_value(rules).unwrap(),
         ..Details::default()

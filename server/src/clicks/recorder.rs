@@ -40,7 +40,7 @@ impl Recorder {
     pub fn record(
         &self,
         subject: Subject,
-        variant: u8,
+        variant: u16,
         head: &Head<'_>,
         bytes: &[u8],
         peer: IpAddr,

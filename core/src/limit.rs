@@ -20,6 +20,12 @@ pub struct Rate {
     pub period: Duration,
 }
 
+impl Rate {
+    fn cost(self) -> Duration {
+        self.period / self.requests
+    }
+}
+
 pub struct Limiter<S> {
     hasher: ahash::RandomState,
     shards: [Mutex<Shard<S>>; SHARDS],
@@ -38,6 +44,18 @@ struct Account {
     unshared: Duration,
 }
 
+impl Account {
+    fn check(&self, rate: Rate, now: Duration) -> Result<(), Duration> {
+        let debt = self.paid_off_at.saturating_sub(now) + rate.cost();
+        (debt <= rate.period).ok_or(debt.saturating_sub(rate.period))
+    }
+
+    fn charge(&mut self, rate: Rate, now: Duration) {
+        self.paid_off_at = self.paid_off_at.max(now) + rate.cost();
+        self.unshared += rate.cost();
+    }
+}
+
 impl<S> Default for Limiter<S> {
     fn default() -> Self {
         let shard = || Shard {
@@ -54,20 +72,30 @@ impl<S> Default for Limiter<S> {
 impl<S: Hash + Eq + Clone> Limiter<S> {
     /// Counts a request, or says how long to wait.
     pub fn admit(&self, subject: S, rate: Rate, now: Duration) -> Result<(), Duration> {
+        self.with_account(subject, |account| {
+            account.check(rate, now)?;
+            account.charge(rate, now);
+            Ok(())
+        })
+    }
+
+    /// Says how long to wait, and counts nothing. For a limit on what turns out to be a failure.
+    pub fn check(&self, subject: S, rate: Rate, now: Duration) -> Result<(), Duration> {
+        self.with_account(subject, |account| account.check(rate, now))
+    }
+
+    /// Counts a request that [`Limiter::check`] let through.
+    pub fn charge(&self, subject: S, rate: Rate, now: Duration) {
+        self.with_account(subject, |account| account.charge(rate, now));
+    }
+
+    fn with_account<T>(&self, subject: S, work: impl FnOnce(&mut Account) -> T) -> T {
         let Shard { accounts, overflow } = &mut *self.shard(&subject).lock();
-        let account = if accounts.len() < SHARD_SUBJECTS || accounts.contains_key(&subject) {
-            accounts.entry(subject).or_default()
+        if accounts.len() < SHARD_SUBJECTS || accounts.contains_key(&subject) {
+            work(accounts.entry(subject).or_default())
         } else {
-            overflow
-        };
-        let cost = rate.period / rate.requests;
-        let debt = account.paid_off_at.saturating_sub(now) + cost;
-        if debt > rate.period {
-            return Err(debt - rate.period);
+            work(overflow)
         }
-        account.paid_off_at = now + debt;
-        account.unshared += cost;
-        Ok(())
     }
 
     /// Forgets subjects that owe nothing, and returns what the others spent since the last call.

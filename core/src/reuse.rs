@@ -29,7 +29,8 @@ impl Window {
             Self::Off => false,
             Self::For(window) => {
                 let age = now.as_microsecond() - created_at.as_microsecond();
-                i128::from(age) < window.as_micros() as i128
+                // A link from the future was dated by a wrong clock.
+                u128::from(age.unsigned_abs()) < window.as_micros()
             }
             Self::Forever => true,
         }

@@ -13,6 +13,7 @@
 pub mod api;
 mod backup;
 mod breaker;
+mod budget;
 pub mod cli;
 pub mod clicks;
 mod client;

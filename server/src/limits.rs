@@ -29,7 +29,7 @@ const ADD_DEBTS: &str = "
     end
     return debts";
 
-/// A visitor's tries at one link's password, and everyone's together.
+/// A visitor's wrong tries at one link's password, and everyone's together.
 const GUESSES: Rate = Rate {
     requests: 10,
     period: Duration::from_secs(300),
@@ -38,7 +38,7 @@ const GUESSES_A_LINK: Rate = Rate {
     requests: 600,
     period: Duration::from_secs(60),
 };
-/// An address's tries at the console's sign-in.
+/// An address's wrong tries at the console's sign-in.
 const SIGN_INS: Rate = Rate {
     requests: 20,
     period: Duration::from_secs(60),
@@ -63,6 +63,44 @@ const KINDS: [Kind; 6] = [
     Kind::Guessed,
     Kind::SignIn,
 ];
+
+impl Kind {
+    fn refusal(self, wait: Duration) -> Problem {
+        let name = match self {
+            Self::Key => "key",
+            Self::Guessed => "link",
+            Self::Address | Self::Anonymous | Self::Guesser | Self::SignIn => "address",
+        };
+        Problem::too_many_requests(name, wait)
+    }
+}
+
+/// A try at a secret. Only a wrong one counts, so that an office behind one address is let in.
+pub struct Guess<'a> {
+    limits: &'a Limits,
+    tallies: Vec<(Kind, u128, Rate)>,
+}
+
+impl Guess<'_> {
+    pub fn admit(&self) -> Result<(), Problem> {
+        let Limits {
+            limiters, started, ..
+        } = self.limits;
+        self.tallies.iter().try_for_each(|&(kind, subject, rate)| {
+            let checked = limiters[kind as usize].check(subject, rate, started.elapsed());
+            checked.map_err(|wait| kind.refusal(wait))
+        })
+    }
+
+    pub fn was_wrong(&self) {
+        let Limits {
+            limiters, started, ..
+        } = self.limits;
+        for &(kind, subject, rate) in &self.tallies {
+            limiters[kind as usize].charge(subject, rate, started.elapsed());
+        }
+    }
+}
 
 pub struct Limits {
     base: &'static Base,
@@ -109,29 +147,31 @@ impl Limits {
         )
     }
 
-    pub fn admit_sign_in(&self, address: IpAddr) -> Result<(), Problem> {
-        self.admit(Kind::SignIn, subscriber(address), SIGN_INS)
+    pub fn sign_in(&self, address: IpAddr) -> Guess<'_> {
+        let tallies = vec![(Kind::SignIn, subscriber(address), SIGN_INS)];
+        Guess {
+            limits: self,
+            tallies,
+        }
     }
 
     /// A try at a link's password.
-    pub fn admit_guess(&self, link: LinkId, address: IpAddr) -> Result<(), Problem> {
-        self.admit(
-            Kind::Guesser,
-            xxh3_128_with_seed(&subscriber(address).to_le_bytes(), link.0),
-            GUESSES,
-        )?;
-        self.admit(Kind::Guessed, link.0.into(), GUESSES_A_LINK)
+    pub fn guess(&self, link: LinkId, address: IpAddr) -> Guess<'_> {
+        let guesser = xxh3_128_with_seed(&subscriber(address).to_le_bytes(), link.0);
+        let tallies = vec![
+            (Kind::Guesser, guesser, GUESSES),
+            (Kind::Guessed, link.0.into(), GUESSES_A_LINK),
+        ];
+        Guess {
+            limits: self,
+            tallies,
+        }
     }
 
     fn admit(&self, kind: Kind, subject: u128, rate: Rate) -> Result<(), Problem> {
-        let name = match kind {
-            Kind::Key => "key",
-            Kind::Guessed => "link",
-            Kind::Address | Kind::Anonymous | Kind::Guesser | Kind::SignIn => "address",
-        };
         self.limiters[kind as usize]
             .admit(subject, rate, self.started.elapsed())
-            .map_err(|wait| Problem::too_many_requests(name, wait))
+            .map_err(|wait| kind.refusal(wait))
     }
 
     async fn share(&self, kind: Kind) {

@@ -6,6 +6,7 @@ use hopwire_core::memory::{KeyHasher, Memory};
 use hopwire_core::{Code, Domain, LinkKey};
 use url::Url;
 
+use crate::budget::Budget;
 use crate::clicks::Clicks;
 use crate::config::{Config, Settings};
 use crate::feed::{self, Feed};
@@ -44,6 +45,7 @@ impl Base {
 pub struct Node {
     base: &'static Base,
     pub readiness: Readiness,
+    pub budget: Budget,
     pub tls: Option<&'static Tls>,
     pub limits: &'static Limits,
     pub feed: &'static Feed,
@@ -97,7 +99,7 @@ impl Node {
         let tls = Tls::load(settings, &host)?.map(forever);
         let registry = Registry::load(&store, settings, base_url, &admin_key).await?;
         anyhow::ensure!(
-            !registry.now().domains.is_registered(host.as_bytes()),
+            !registry.now().domains.hides_default(),
             "{host} is a registered domain, whose codes would hide the default domain's; give \
              --base-url another host, or remove that domain first"
         );
@@ -126,6 +128,7 @@ impl Node {
         Ok(forever(Self {
             base,
             readiness: Readiness::default(),
+            budget: Budget::new(settings),
             tls,
             limits: Limits::start(base),
             feed,

@@ -5,6 +5,7 @@ use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use tokio::sync::Semaphore;
 
+use crate::limits::Guess;
 use crate::problem::Problem;
 use crate::tasks::Tasks;
 
@@ -30,6 +31,20 @@ pub async fn hash(tasks: &Tasks, password: String) -> Result<String, Problem> {
     in_turn(tasks, hash).await?.map_err(|_| Problem::internal())
 }
 
+/// Makes a quick hash of something that holds a password as costly to guess at as [`hash`].
+pub async fn stretch(tasks: &Tasks, quick: u64, salt: [u64; 2]) -> Result<u64, Problem> {
+    let hash = move || {
+        let (salt, mut slow) = (salt.map(u64::to_le_bytes), [0; 8]);
+        let hashed = Argon2::default().hash_password_into(
+            &quick.to_le_bytes(),
+            salt.as_flattened(),
+            &mut slow,
+        );
+        hashed.map(|()| u64::from_le_bytes(slow))
+    };
+    in_turn(tasks, hash).await?.map_err(|_| Problem::internal())
+}
+
 /// Checks a hash that was made elsewhere. Every visitor's attempt will cost what it asks for.
 pub fn check_hash(hash: &str) -> Result<(), Problem> {
     const MOST_KIB: u32 = 64 << 10;
@@ -45,17 +60,24 @@ pub fn check_hash(hash: &str) -> Result<(), Problem> {
         .ok_or_else(|| Problem::bad_field("password_hash", fix))
 }
 
-pub async fn is_right(tasks: &Tasks, password: String, hash: &str) -> Result<bool, Problem> {
+pub async fn is_right(
+    tasks: &Tasks,
+    guess: Guess<'static>,
+    password: String,
+    hash: &str,
+) -> Result<bool, Problem> {
+    guess.admit()?;
     let _place = WAITING_VISITORS
         .try_acquire()
         .map_err(|_| Problem::overloaded())?;
     let hash = PasswordHash::new(hash).map_err(|_| Problem::internal())?;
-    in_turn(tasks, move || {
-        Argon2::default()
-            .verify_password(password.as_bytes(), &hash)
-            .is_ok()
-    })
-    .await
+    let check = move || {
+        // Again, so that a burst gets no more tries than one guess after another.
+        guess.admit()?;
+        let checked = Argon2::default().verify_password(password.as_bytes(), &hash);
+        Ok(checked.inspect_err(|_| guess.was_wrong()).is_ok())
+    };
+    in_turn(tasks, check).await?
 }
 
 async fn in_turn<T: Send + 'static>(

@@ -26,6 +26,10 @@ const MOST_CODE_BYTES: usize = 4 * MOST_CODE_CHARS;
 
 /// Names of routes, which would hide a link. `batch` would do so under `/api/v1/links/`.
 const RESERVED: [&str; 6] = ["admin", "api", "batch", "healthz", "metrics", "readyz"];
+/// Whoever answers under it can get certificates for the domain, and claim it for an app (RFC 8615).
+const WELL_KNOWN: &str = ".well-known";
+/// Crawlers and browsers take these for the whole domain's.
+const SITE_FILES: [&str; 2] = ["robots.txt", "favicon.ico"];
 
 /// A code in NFC that can be visited, edited and deleted. Up to 24 bytes need no allocation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,6 +48,8 @@ pub enum CodeError {
     DotSegment,
     #[error("`{0}` is the name of a route; choose another")]
     Reserved(&'static str),
+    #[error("cannot be under `{WELL_KNOWN}`, which speaks for the whole domain; choose another")]
+    WellKnown,
     #[error("cannot contain {0}")]
     Unreachable(&'static str),
 }
@@ -90,14 +96,29 @@ impl Code {
         if code.split('/').any(|part| part == "." || part == "..") {
             return Err(CodeError::DotSegment);
         }
-        let name = match code.split_once('/') {
+        let code = Self(code);
+        if code.is_well_known() {
+            return Err(CodeError::WellKnown);
+        }
+        let name = match code.0.split_once('/') {
             Some((folder @ ("admin" | "api"), _)) => folder,
-            _ => &code,
+            _ => &code.0,
         };
         match route_named(name) {
             Some(route) => Err(CodeError::Reserved(route)),
-            None => Ok(Self(code)),
+            None => Ok(code),
         }
+    }
+
+    /// No link answers with such a code.
+    pub fn is_well_known(&self) -> bool {
+        (self.0.strip_prefix(WELL_KNOWN))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// A link answers with such a code only if an admin made it.
+    pub fn is_site_file(&self) -> bool {
+        SITE_FILES.contains(&self.as_str())
     }
 
     /// The code to look for when someone asks for `text`, unless no link could have it.
@@ -192,7 +213,18 @@ mod tests {
             assert_eq!(Code::adopt(text).unwrap().as_str(), text);
         }
         for text in [
-            "", "api", "api/x", "admin/", "batch", "a/../b", "/a", "a ", "a\tb", "a\u{85}b", "a%41",
+            "",
+            "api",
+            "api/x",
+            "admin/",
+            "batch",
+            "a/../b",
+            "/a",
+            "a ",
+            "a\tb",
+            "a\u{85}b",
+            "a%41",
+            ".well-known/x",
         ] {
             assert!(Code::adopt(text).is_err(), "{text:?}");
         }
@@ -219,6 +251,7 @@ mod tests {
             ("\u{200d}", CodeError::LeadingModifier('\u{200d}')),
             ("..", CodeError::DotSegment),
             ("api", CodeError::Reserved("api")),
+            (".well-known", CodeError::WellKnown),
         ] {
             assert_eq!(Code::parse(text), Err(error), "{text:?}");
         }

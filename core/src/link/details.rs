@@ -1,5 +1,8 @@
 //! Everything that a link may have beyond its code and target.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +53,12 @@ pub struct Details {
     /// after an edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imported_row: Option<u64>,
+    /// The highest id that a variant of this link has ever had.
+    #[serde(skip)]
+    pub last_variant: u16,
+    /// What a newer version has stored, which an edit here must keep.
+    #[serde(flatten)]
+    pub other_fields: BTreeMap<String, serde_json::Value>,
 }
 
 fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
@@ -77,6 +86,10 @@ pub enum DetailsError {
         Target::MOST_BYTES
     )]
     TooLarge,
+    #[error("rules: two variants have the id {0}")]
+    RepeatedVariant(NonZeroU16),
+    #[error("rules: this link has used every id that a variant can have; make a new link")]
+    VariantsSpent,
 }
 
 impl Details {

@@ -2,14 +2,17 @@
 
 mod details;
 mod rules;
+mod stored;
 mod target;
 mod time;
+mod variants;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use details::{Details, DetailsError, MAX_CLICKS};
 pub use rules::{Device, MOST_RULES, Rule, RuleError, System, Variant};
+pub use stored::StoredDetails;
 pub use target::{Target, TargetError, TargetPolicy};
 pub use time::Time;
 
@@ -95,6 +98,12 @@ pub struct Link {
 }
 
 impl Link {
+    /// Its own target, and each that a rule could choose.
+    pub fn targets(&self) -> impl Iterator<Item = &str> {
+        let of_rules = self.details.rules.iter().flat_map(Rule::targets);
+        of_rules.chain([self.target.as_str()])
+    }
+
     pub fn key(&self) -> LinkKey {
         LinkKey {
             domain: self.id.domain(),

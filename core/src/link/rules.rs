@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::num::NonZeroU16;
 
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, Error};
@@ -13,7 +14,6 @@ use super::{Target, time};
 use crate::clicks::Country;
 
 pub const MOST_RULES: usize = 300;
-/// Statistics number a link's variants in one byte.
 const MOST_VARIANTS: usize = 100;
 const MOST_WEIGHT: u32 = 1_000_000;
 
@@ -75,6 +75,10 @@ pub struct Rule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Variant {
+    /// Statistics count by it. Left out, it is that of the link's variant with this `url`, or a new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u16>, minimum = 1)]
+    pub id: Option<NonZeroU16>,
     pub url: String,
     /// Its share of the visitors, against the others' weights.
     #[serde(default = "one")]

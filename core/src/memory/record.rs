@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! flags u8 | code length u16 | target length u16 | id u64 | code | target | start, end i64?
-//!     | steering length u16, steering? | generation u16?
+//!     | creator u32? | steering length u16, steering? | generation u16?
 //! ```
 
 use jiff::Timestamp;
@@ -14,12 +14,16 @@ use crate::steering::Steering;
 const HEADER_BYTES: usize = 13;
 const PERIOD_BYTES: usize = 16;
 const GENERATION_BYTES: usize = 2;
+const CREATOR_BYTES: usize = 4;
 
 const ALIAS: u8 = 1;
 const GONE: u8 = 2;
 const HAS_PERIOD: u8 = 4;
 const HAS_GENERATION: u8 = 8;
 const HAS_STEERING: u8 = 16;
+const HAS_CREATOR: u8 = 32;
+/// Its code is one with which no link may answer.
+const HIDDEN: u8 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record<'a>(&'a [u8]);
@@ -27,12 +31,17 @@ pub struct Record<'a>(&'a [u8]);
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
     Live,
-    NotStarted,
+    /// Not yet started, or under a path that links may not have.
+    Absent,
     /// Deleted, disabled or expired.
     Gone,
 }
 
 impl<'a> Record<'a> {
+    /// Raise it whenever these bytes or the steering's change their meaning, so that nodes of two
+    /// versions never read each other's records.
+    pub const FORMAT: &'static str = "2";
+
     /// Appends the record of `link`.
     pub fn write(link: &Link, out: &'a mut Vec<u8>) -> Self {
         let details = &link.details;
@@ -49,7 +58,9 @@ impl<'a> Record<'a> {
                 | flag(is_gone, GONE)
                 | flag(has_period, HAS_PERIOD)
                 | flag(details.generation != 0, HAS_GENERATION)
-                | flag(!steering.is_empty(), HAS_STEERING),
+                | flag(!steering.is_empty(), HAS_STEERING)
+                | flag(link.code.is_site_file(), HAS_CREATOR)
+                | flag(link.code.is_well_known(), HIDDEN),
         );
         out.extend((code.len() as u16).to_le_bytes());
         out.extend((target.len() as u16).to_le_bytes());
@@ -70,6 +81,9 @@ impl<'a> Record<'a> {
                     .to_le_bytes(),
             );
         }
+        if link.code.is_site_file() {
+            out.extend(link.creator.to_le_bytes());
+        }
         if !steering.is_empty() {
             out.extend((steering.len() as u16).to_le_bytes());
             out.extend(steering);
@@ -84,7 +98,7 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let header = Self(bytes.get(..HEADER_BYTES)?);
-        let mut end = header.period_end();
+        let mut end = header.creator_end();
         if header.has(HAS_STEERING) {
             end += 2 + usize::from(u16::from_le_bytes(*bytes.get(end..)?.first_chunk()?));
         }
@@ -119,6 +133,13 @@ impl<'a> Record<'a> {
         self.has(ALIAS)
     }
 
+    /// The key that made it, if it answers only when that is an admin's.
+    #[inline]
+    pub fn site_file_creator(self) -> Option<u32> {
+        self.has(HAS_CREATOR)
+            .then(|| u32::from_le_bytes(self.field(self.period_end())))
+    }
+
     pub fn expires_at(self) -> Option<Timestamp> {
         Timestamp::from_microsecond(self.period()?[1]).ok()
     }
@@ -126,13 +147,17 @@ impl<'a> Record<'a> {
     /// Reads the clock only for a link that has a start or an end.
     #[inline]
     pub fn outcome(self, now: impl FnOnce() -> Timestamp) -> Outcome {
-        if self.has(GONE) {
-            return Outcome::Gone;
+        if self.has(GONE | HIDDEN) {
+            return if self.has(HIDDEN) {
+                Outcome::Absent
+            } else {
+                Outcome::Gone
+            };
         }
         if let Some([start, end]) = self.period() {
             let now = now().as_microsecond();
             if now < start {
-                return Outcome::NotStarted;
+                return Outcome::Absent;
             } else if now >= end {
                 return Outcome::Gone;
             }
@@ -155,10 +180,15 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn checked_steering(self) -> Option<Steering<'a>> {
         Steering::decode(if self.has(HAS_STEERING) {
-            &self.0[self.period_end() + 2..]
+            &self.0[self.creator_end() + 2..]
         } else {
             &[]
         })
+    }
+
+    #[inline]
+    fn creator_end(self) -> usize {
+        self.period_end() + usize::from(self.has(HAS_CREATOR)) * CREATOR_BYTES
     }
 
     #[inline]

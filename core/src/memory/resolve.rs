@@ -73,7 +73,7 @@ impl Memory {
                             live(record);
                             found(record.subject())
                         }
-                        Outcome::NotStarted => Resolution::NotFound,
+                        Outcome::Absent => Resolution::NotFound,
                         Outcome::Gone => Resolution::Gone,
                     })
                 })

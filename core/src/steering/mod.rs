@@ -8,6 +8,8 @@ mod forward;
 mod tests;
 mod visitor;
 
+use std::num::NonZeroU16;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -49,20 +51,14 @@ struct Compiled<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice<'a> {
     pub target: &'a [u8],
-    /// Counts through all of the link's splits, from 1. Outside a split it is 0.
+    /// The variant's id. Outside a split it is 0.
     pub variant: u16,
 }
 
 impl<'a> Steering<'a> {
     /// Empty for a plain link.
     pub fn encode(details: &Details) -> Vec<u8> {
-        let mut variants = 0;
-        let rules = Vec::from_iter(
-            details
-                .rules
-                .iter()
-                .flat_map(|rule| compile(rule, &mut variants)),
-        );
+        let rules = Vec::from_iter(details.rules.iter().flat_map(compile));
         let steering = Steering {
             status: details.redirect_status,
             max_clicks: details.max_clicks,
@@ -152,7 +148,7 @@ impl<'a> Steering<'a> {
     }
 }
 
-fn compile(rule: &Rule, variants: &mut u16) -> Vec<u8> {
+fn compile(rule: &Rule) -> Vec<u8> {
     let lone = rule.url.iter().map(|url| {
         (
             1,
@@ -163,12 +159,11 @@ fn compile(rule: &Rule, variants: &mut u16) -> Vec<u8> {
         )
     });
     let split = rule.split.iter().map(|variant| {
-        *variants += 1;
         (
             u64::from(variant.weight),
             Choice {
                 target: variant.url.as_bytes(),
-                variant: *variants,
+                variant: variant.id.map_or(0, NonZeroU16::get),
             },
         )
     });

@@ -32,10 +32,12 @@ impl Visitor for Someone {
 }
 
 fn chooser(rules: serde_json::Value) -> impl Fn(&Someone, i64) -> Option<(String, u16)> {
-    let bytes = Steering::encode(&Details {
+    let mut details = Details {
         rules: serde_json::from_value(rules).unwrap(),
         ..Details::default()
-    });
+    };
+    details.identify_variants(&[]).unwrap();
+    let bytes = Steering::encode(&details);
     move |visitor, second| {
         let choice = Steering::decode(&bytes)
             .unwrap()

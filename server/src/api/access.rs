@@ -64,9 +64,10 @@ impl Right {
         }
     }
 
-    pub fn check(self, caller: &Caller) -> Result<(), Problem> {
-        let (roles, names): (&[Role], _) = match self {
-            Self::AnyKey => return Ok(()),
+    /// The roles that have it beside admins, and what to call them all.
+    fn roles(self) -> (&'static [Role], &'static str) {
+        match self {
+            Self::AnyKey => (&[Role::Editor, Role::Creator, Role::Viewer], "anyone"),
             Self::Create => (
                 &[Role::Editor, Role::Creator],
                 "an admin, editor or creator",
@@ -75,25 +76,34 @@ impl Right {
             Self::Change => (&[Role::Editor], "an admin or editor"),
             Self::Oversee => (&[Role::Viewer], "an admin or viewer"),
             Self::Administer => (&[], "an admin"),
-        };
-        if caller.role == Role::Admin || roles.contains(&caller.role) {
-            return Ok(());
         }
-        Err(Problem::forbidden(format!("this needs the key of {names}")))
+    }
+
+    pub fn allows(self, caller: &Caller) -> bool {
+        caller.role == Role::Admin || self.roles().0.contains(&caller.role)
+    }
+
+    pub fn check(self, caller: &Caller) -> Result<(), Problem> {
+        let refusal = || Problem::forbidden(format!("this needs the key of {}", self.roles().1));
+        self.allows(caller).ok_or_else(refusal)
+    }
+}
+
+/// Whose key this is, even if another node has only just made it.
+pub async fn identify(node: &Node, key: Option<&[u8]>) -> Result<Caller, Problem> {
+    let check = || node.registry.now().keys.check(key);
+    match check() {
+        Err(_) if node.is_shared && key.is_some_and(Secret::could_be_generated) => {
+            node.feed.catch_up().await?;
+            check()
+        }
+        checked => checked,
     }
 }
 
 /// Checks a request's key and role, and counts the request against that key's limit.
 pub async fn admit(node: &Node, key: Option<&[u8]>, right: Right) -> Result<Caller, Problem> {
-    let check = || node.registry.now().keys.check(key);
-    let caller = match check() {
-        // Another node may have made it a moment ago.
-        Err(_) if node.is_shared && key.is_some_and(Secret::could_be_generated) => {
-            node.feed.catch_up().await?;
-            check()?
-        }
-        checked => checked?,
-    };
+    let caller = identify(node, key).await?;
     node.limits.admit_key(&caller)?;
     right.check(&caller).map(|()| caller)
 }

@@ -1,69 +1,28 @@
 //! Making links, one or a batch at a time.
 
-use std::sync::Arc;
-
 use axum::body::Bytes;
 use http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::extract::Query;
 use super::fields::NewLink;
-use super::{Answer, LinkView, State};
+use super::{Answer, LinkView, Repeatable, State};
 use crate::http::Reply;
 use crate::json::{self, Bounded};
 use crate::node::Node;
 use crate::pool::Slot;
 use crate::problem::Problem;
 use crate::registry::Caller;
-use crate::store::ReceiptKey;
-use crate::write::{self, Idempotency, Outcome};
+
+use crate::write::{self, Outcome};
 
 pub const PATH: &str = "/api/v1/links";
 pub const MOST_LINKS: usize = 10_000;
-const MOST_KEY_BYTES: usize = 255;
 
 /// Each takes some 20 ms to hash.
 pub const MOST_PASSWORDS: usize = 100;
-
-/// An `Idempotency-Key`, with a hash of the body that it came with.
-#[derive(Default)]
-pub struct RequestKey(Option<(Arc<str>, u64)>);
-
-impl RequestKey {
-    pub fn new(header: Option<&[u8]>, body: &[u8]) -> Result<Self, Problem> {
-        let Some(header) = header else {
-            return Ok(Self(None));
-        };
-        let is_printable = |key: &&str| key.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-        let key = str::from_utf8(header)
-            .ok()
-            .filter(is_printable)
-            .filter(|key| (1..=MOST_KEY_BYTES).contains(&key.len()));
-        let fault = || {
-            Problem::bad_field(
-                "Idempotency-Key",
-                format_args!("must be 1 to {MOST_KEY_BYTES} printable ASCII characters"),
-            )
-        };
-        Ok(Self(Some((key.ok_or_else(fault)?.into(), xxh3_64(body)))))
-    }
-
-    /// For the link at this place in the request.
-    fn of_item(&self, caller: Caller, item: usize) -> Option<Idempotency> {
-        let (key, request) = self.0.clone()?;
-        Some(Idempotency {
-            key: ReceiptKey {
-                owner: caller.owner,
-                key,
-            },
-            item: item as u32,
-            request,
-        })
-    }
-}
 
 fn idempotency_key(headers: &HeaderMap) -> Option<&[u8]> {
     headers.get("idempotency-key").map(|value| value.as_bytes())
@@ -77,10 +36,18 @@ pub async fn one(
     key: Option<&[u8]>,
     body: &[u8],
 ) -> Answer {
-    let idempotency = RequestKey::new(key, body)?.of_item(caller, 0);
-    let draft = NewLink::parse(body)?
-        .check(node, caller, idempotency)
-        .await?;
+    let link = NewLink::parse(body)?;
+    let idempotency = match key {
+        // No stranger may have the server hash a password.
+        Some(key) => {
+            let has_password = link.has_password() && !caller.is_anonymous();
+            Some(Repeatable { key, body }
+                .receipts(node, caller, has_password)
+                .await?(0))
+        }
+        None => None,
+    };
+    let draft = link.check(node, caller, idempotency).await?;
     let written = write::create(node, slot, vec![draft]).await?.remove(0)?;
     let status = if written.is_new {
         StatusCode::CREATED
@@ -89,7 +56,7 @@ pub async fn one(
     };
     Ok(Reply::json(
         status,
-        &LinkView::written(node, std::iter::once(&written)).await[0],
+        &LinkView::written(node, caller, std::iter::once(&written)).await[0],
     ))
 }
 
@@ -97,22 +64,34 @@ pub async fn one(
 pub async fn many(
     node: &Node,
     caller: Caller,
-    key: &RequestKey,
-    links: impl ExactSizeIterator<Item = Result<NewLink<'_>, Problem>>,
+    repeatable: Option<Repeatable<'_>>,
+    links: Vec<Result<NewLink<'_>, Problem>>,
 ) -> Result<Vec<Outcome>, Problem> {
+    // A link that could not be read may have one too.
+    let may_have_password =
+        |link: &Result<NewLink<'_>, _>| link.as_ref().map_or(true, NewLink::has_password);
+    let receipts = match repeatable {
+        Some(request) => Some(
+            request
+                .receipts(node, caller, links.iter().any(may_have_password))
+                .await?,
+        ),
+        None => None,
+    };
     let (mut drafts, mut faults, mut passwords) = (Vec::with_capacity(links.len()), Vec::new(), 0);
-    for (item, link) in links.enumerate() {
+    for (item, link) in links.into_iter().enumerate() {
         crate::pace::step();
-        let has_password = link
-            .as_ref()
-            .is_ok_and(|link| matches!(link.password, Some(Some(_))));
+        let has_password = link.as_ref().is_ok_and(NewLink::has_password);
         passwords += usize::from(has_password);
         let draft = match link {
             Ok(_) if has_password && passwords > MOST_PASSWORDS => Err(Problem::bad_field(
                 "password",
                 format_args!("a batch takes at most {MOST_PASSWORDS} links with one"),
             )),
-            Ok(link) => link.check(node, caller, key.of_item(caller, item)).await,
+            Ok(link) => {
+                link.check(node, caller, receipts.as_ref().map(|receipt| receipt(item)))
+                    .await
+            }
             Err(problem) => Err(problem),
         };
         faults.push(draft.map(|draft| drafts.push(draft)).err());
@@ -201,18 +180,12 @@ pub(super) async fn create_links(
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer {
-    let key = RequestKey::new(idempotency_key(&headers), &body)?;
+    let repeatable = idempotency_key(&headers).map(|key| Repeatable { key, body: &body });
     let links = json::parse_object::<NewLinks<'_>>(&body)?.links.0;
-    let outcomes = many(
-        &node,
-        caller,
-        &key,
-        links
-            .iter()
-            .map(|link| NewLink::parse(link.get().as_bytes())),
-    )
-    .await?;
-    let results = LinkView::of_outcomes(&node, &outcomes).await;
+    let links = links.iter().inspect(|_| crate::pace::step());
+    let links = links.map(|link| NewLink::parse(link.get().as_bytes()));
+    let outcomes = many(&node, caller, repeatable, links.collect()).await?;
+    let results = LinkView::of_outcomes(&node, caller, &outcomes).await;
     let results = results.map(|result| {
         result.map_or_else(BatchResult::Problem, |(view, _)| BatchResult::Link(view))
     });

@@ -11,7 +11,7 @@ use crate::json::{self, Bounded, present};
 use crate::node::Node;
 use crate::passwords;
 use crate::problem::Problem;
-use crate::registry::Caller;
+use crate::registry::{Caller, Role};
 use crate::write::{Draft, Edit, Idempotency};
 
 /// Several times what the largest link needs. It bounds what parsing one can allocate.
@@ -131,6 +131,10 @@ with_link_fields! {
 }
 
 impl NewLink<'_> {
+    pub fn has_password(&self) -> bool {
+        matches!(self.password, Some(Some(_)))
+    }
+
     pub async fn check(
         mut self,
         node: &Node,
@@ -144,6 +148,11 @@ impl NewLink<'_> {
             .map(Code::parse)
             .transpose()
             .map_err(|error| Problem::bad_field("code", error))?;
+        if alias.as_ref().is_some_and(Code::is_site_file) && by.role != Role::Admin {
+            return Err(Problem::forbidden(
+                "code: browsers and crawlers take this name for the whole domain's, so only an admin may use it",
+            ));
+        }
         let mut details =
             (self.take_shared(node)?).applied_to_details(Details::default(), &target)?;
         let password = self.password.take().flatten();

@@ -17,6 +17,7 @@ use crate::http::Reply;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::Caller;
+use crate::store::PAGE_BYTES;
 use crate::write::{self, Edit};
 
 const HISTORY_PAGE: usize = 100;
@@ -153,10 +154,13 @@ pub async fn history_of(
         .store
         .history(&link, cursor.unwrap_or(u32::MAX), HISTORY_PAGE)
         .await?;
-    let (next_cursor, keys) = (
-        revisions.get(HISTORY_PAGE - 1).map(|last| last.number),
-        &node.registry.now().keys,
-    );
+    let bytes: usize = revisions
+        .iter()
+        .map(|revision| revision.changes.len())
+        .sum();
+    let is_full = revisions.len() == HISTORY_PAGE || bytes >= PAGE_BYTES;
+    let next_cursor = revisions.last().filter(|_| is_full).map(|last| last.number);
+    let keys = &node.registry.now().keys;
     let entries = revisions.iter().map(|revision| {
         let mut changes: serde_json::Map<_, _> =
             serde_json::from_str(&revision.changes).unwrap_or_default();

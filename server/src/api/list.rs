@@ -1,22 +1,25 @@
 //! Many links at once: listing them, and changing or deleting all that a filter finds.
 
+use std::time::Duration;
+
 use axum::body::Bytes;
 use hopwire_core::Link;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::create::PATH;
-use super::extract::{Query, text_of, within};
+use super::extract::{Query, check_host, text_of, within};
 use super::{Answer, LinkView, State};
 use crate::http::Reply;
 use crate::json;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::Caller;
-use crate::store::{Cursor, LinkState, Listing};
+use crate::store::{self, Cursor, LinkState, Listing};
 use crate::write::{self, Edit};
 
 const USUAL_PAGE: usize = 50;
+const NAMED_FAILURES: usize = 100;
 pub const LARGEST_PAGE: usize = 1_000;
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -41,6 +44,8 @@ pub struct ListQuery {
     /// `expired` takes in links that have used up their clicks.
     #[param(inline)]
     pub state: Option<LinkState>,
+    /// Only links that could lead to this host or a subdomain of it, by a rule too.
+    pub target_host: Option<String>,
 }
 
 impl ListQuery {
@@ -83,6 +88,11 @@ impl ListQuery {
             tag: text_of("tag", &self.tag)?,
             title: text_of("title", &self.title)?,
             state: self.state,
+            target_hosts: Vec::from_iter(
+                text_of("target_host", &self.target_host)?
+                    .map(|host| check_host("target_host", host))
+                    .transpose()?,
+            ),
             owner: owner.or(caller.confined_to()),
             domain: match text_of("domain", &self.domain)? {
                 None => None,
@@ -91,21 +101,17 @@ impl ListQuery {
         })
     }
 
-    /// The links of one page, and the cursor of the next.
-    pub async fn page(
+    pub async fn page<'a>(
         &self,
-        node: &Node,
+        node: &'a Node,
         caller: Caller,
-    ) -> Result<(Vec<Link>, Option<String>), Problem> {
+    ) -> Result<store::Page<'a>, Problem> {
         let limit = self.limit_within(USUAL_PAGE, LARGEST_PAGE)?;
-        // One more tells whether there is a next page.
-        let listing = self.listing(node, caller, limit + 1).await?;
-        let time = node.settings().search_time;
-        let (mut links, reached) = node.store.list_links_within(&listing, time).await?;
-        let last = (links.len() > limit).then(|| Cursor::of(&links[limit - 1]));
-        let next_cursor = last.or(reached).map(|cursor| cursor.to_string());
-        links.truncate(limit);
-        Ok((links, next_cursor))
+        let listing = self.listing(node, caller, limit).await?;
+        Ok(node
+            .store
+            .list_links(&listing, node.settings().search_time)
+            .await?)
     }
 
     /// Edits every link that the filter finds, a page to a commit, and says how many there were.
@@ -120,23 +126,30 @@ impl ListQuery {
         if listing.search.or(listing.tag).or(listing.title).is_none()
             && listing.domain.is_none()
             && listing.state.is_none()
+            && listing.target_hosts.is_empty()
             && !names_owner
         {
             return Err(Problem::bad_request(
-                "name the links with tag, title, q, state, domain or owner",
+                "name the links with tag, title, q, state, target_host, domain or owner",
             ));
         }
-        let mut count = 0;
+        let mut count = Count::default();
         loop {
-            let links = node.store.list_links(&listing).await?;
-            count += write::edit_all(node, caller, links.iter().map(Link::key), &edit)
-                .await?
+            let page = node.store.list_links(&listing, Duration::MAX).await?;
+            let keys = page.links.iter().map(Link::key);
+            for (link, outcome) in page
+                .links
                 .iter()
-                .flatten()
-                .count();
-            match links.get(LARGEST_PAGE - 1) {
-                Some(last) => listing.after = Some(Cursor::of(last)),
-                None => return Ok(Reply::ok(&Count { links: count })),
+                .zip(write::edit_all(node, caller, keys, &edit).await?)
+            {
+                match outcome {
+                    Ok(_) => count.links += 1,
+                    Err(problem) => count.fail(node, link, problem),
+                }
+            }
+            listing.after = page.next;
+            if page.next.is_none() {
+                return Ok(Reply::ok(&count));
             }
         }
     }
@@ -145,7 +158,7 @@ impl ListQuery {
 #[derive(Serialize, ToSchema)]
 struct Page<'a> {
     links: Vec<LinkView<'a>>,
-    /// `null` on the last page. A long search may give a short or empty page before that.
+    /// `null` on the last page. Large links or a long search may give a short or empty page before that.
     next_cursor: Option<String>,
 }
 
@@ -156,10 +169,10 @@ pub(super) async fn list_links(
     caller: Caller,
     Query(query): Query<ListQuery>,
 ) -> Answer {
-    let (links, next_cursor) = query.page(&node, caller).await?;
+    let page = query.page(&node, caller).await?;
     Ok(Reply::ok(&Page {
-        links: LinkView::counted(&node, links.iter().collect()).await,
-        next_cursor,
+        links: LinkView::counted(&node, page.links.iter().collect()).await,
+        next_cursor: page.next.map(|cursor| cursor.to_string()),
     }))
 }
 
@@ -169,10 +182,42 @@ struct BulkChanges {
     enabled: bool,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 struct Count {
-    /// How many links the filter found.
+    /// How many of the links that the filter found are now as asked.
     links: usize,
+    /// How many could not be changed. Left out if there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    failed: Option<usize>,
+    /// The first 100 of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failures: Vec<Failure>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Failure {
+    code: String,
+    domain: String,
+    problem: Problem,
+}
+
+impl Count {
+    fn fail(&mut self, node: &Node, link: &Link, problem: Problem) {
+        *self.failed.get_or_insert(0) += 1;
+        if self.failures.len() < NAMED_FAILURES {
+            self.failures.push(Failure {
+                code: link.code.to_string(),
+                domain: node
+                    .registry
+                    .now()
+                    .domains
+                    .host_of(link.id.domain())
+                    .to_string(),
+                problem,
+            });
+        }
+    }
 }
 
 /// Disable or enable every link that a filter finds

@@ -8,6 +8,7 @@ pub mod domains;
 pub mod extract;
 pub mod fields;
 mod health;
+mod idempotency;
 pub mod keys;
 pub mod links;
 pub mod list;
@@ -24,7 +25,8 @@ use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use access::{Access, Right, admit, admit_anonymous};
+pub use access::{Access, Right, admit, admit_anonymous, identify};
+pub use idempotency::Repeatable;
 pub use view::LinkView;
 
 use crate::http::Reply;

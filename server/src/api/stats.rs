@@ -189,7 +189,7 @@ impl<'a> Statistics<'a> {
         let is_split = is_link
             && variants
                 .iter()
-                .any(|variant| variant.name.parse::<u8>().is_ok());
+                .any(|variant| variant.name.parse::<u16>().is_ok());
         let series = report.series.iter().map(|point| Interval {
             start: point.start,
             clicks: point.counts.clicks,

@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::Right;
 use crate::node::Node;
 use crate::problem::Problem;
-use crate::registry::Tables;
+use crate::registry::{Caller, Tables};
 use crate::write::{Outcome, Written};
 
 /// Fields from `max_clicks` on are left out while they are not set.
@@ -36,7 +37,8 @@ pub struct LinkView<'a> {
     #[schema(value_type = String)]
     pub owner: Arc<str>,
     pub redirect_status: u16,
-    /// By people, ever. Left out while the statistics cannot be read, and from Kafka's events.
+    /// By people, ever. Left out while the statistics cannot be read, from Kafka's events, and where a
+    /// key that only creates is given a link made before.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub clicks: Option<u64>,
@@ -61,11 +63,6 @@ impl<'a> LinkView<'a> {
     /// Without the figures that have to be read.
     pub fn new(link: &'a Link, tables: &Tables) -> Self {
         let details = &link.details;
-        let mut targets = details
-            .rules
-            .iter()
-            .flat_map(Rule::targets)
-            .chain([link.target.as_str()]);
         Self {
             code: link.code.as_str(),
             domain: tables.domains.host_of(link.id.domain()),
@@ -86,7 +83,9 @@ impl<'a> LinkView<'a> {
             forward_query: details.forward_query,
             forward_path: details.forward_path,
             rules: &details.rules,
-            blocked: targets.any(|target| tables.blocked.covers(target.as_bytes())),
+            blocked: link
+                .targets()
+                .any(|target| tables.blocked.covers(target.as_bytes())),
         }
     }
 
@@ -135,14 +134,17 @@ impl<'a> LinkView<'a> {
         Self::counted(node, vec![link]).await.remove(0)
     }
 
-    /// The results of writes. Nothing is read for a link that is new.
+    /// The results of writes. Nothing is read for a link that is new, or for a caller who may not
+    /// read links.
     pub async fn written(
         node: &Node,
+        caller: Caller,
         written: impl Iterator<Item = &'a Written> + Clone,
     ) -> Vec<Self> {
+        let may_read = Right::Read.allows(&caller);
         let older = written
             .clone()
-            .filter(|written| !written.is_new)
+            .filter(|written| may_read && !written.is_new)
             .map(|written| &*written.link);
         let (mut older, tables) = (
             Self::counted(node, older.collect()).await.into_iter(),
@@ -154,7 +156,8 @@ impl<'a> LinkView<'a> {
                 clicks_left: link.details.max_clicks,
                 ..Self::new(link, &tables)
             }),
-            false => older.next(),
+            false if may_read => older.next(),
+            false => Some(Self::new(link, &tables)),
         };
         written.filter_map(view).collect()
     }
@@ -162,9 +165,10 @@ impl<'a> LinkView<'a> {
     /// For each outcome in turn, its link and whether that is new, or its problem.
     pub async fn of_outcomes(
         node: &Node,
+        caller: Caller,
         outcomes: &'a [Outcome],
     ) -> impl Iterator<Item = Result<(Self, bool), Problem>> + use<'a> {
-        let mut views = Self::written(node, outcomes.iter().flatten())
+        let mut views = Self::written(node, caller, outcomes.iter().flatten())
             .await
             .into_iter();
         outcomes.iter().filter_map(move |outcome| match outcome {

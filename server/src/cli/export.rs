@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::client::Client;
 use super::fields::Filter;
 use super::output;
-use crate::transfer::{FIRST_PAGE, Format, Row, Writer, next_page_size};
+use crate::transfer::{Format, LARGEST_PAGE, Row, Writer};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -76,24 +76,22 @@ impl Export {
             false => ProgressBar::new_spinner()
                 .with_style(ProgressStyle::with_template("{human_pos} links")?),
         };
-        let fetch = |size, cursor: Option<&str>| {
-            client.get::<RawPage>(&self.filter.page(client, "export", size, cursor))
+        let fetch = |cursor: Option<&str>| {
+            client.get::<RawPage>(&self.filter.page(client, "export", LARGEST_PAGE, cursor))
         };
         // Before the header is written, so that a wrong key leaves no file that looks whole.
-        let first = fetch(FIRST_PAGE, None)?;
+        let first = fetch(None)?;
         let mut writer = Writer::new(out, format)?;
         std::thread::scope(|scope| {
             let (pages, fetched) = mpsc::sync_channel(1);
             scope.spawn(move || {
-                let (mut next, mut size) = (Some(Ok(first)), FIRST_PAGE);
+                let mut next = Some(Ok(first));
                 while let Some(page) = next {
                     let cursor = page.as_ref().ok().and_then(|page| page.next_cursor.clone());
-                    let bytes = page.as_ref().map_or(0, |page| page.links.get().len());
-                    size = next_page_size(size, bytes);
                     let is_wanted = pages.send(page).is_ok();
                     next = cursor
                         .filter(|_| is_wanted)
-                        .map(|cursor| fetch(size, Some(&cursor)));
+                        .map(|cursor| fetch(Some(&cursor)));
                 }
             });
             for page in fetched {

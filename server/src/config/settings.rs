@@ -41,8 +41,8 @@ pub struct Settings {
     /// How workers wait for sockets
     #[arg(long, default_value = "auto")]
     pub io_driver: IoDriver,
-    /// The most memory that cached links may take
-    #[arg(long, default_value = "512MiB", value_name = "SIZE", value_parser = values::size(Cache::FEWEST_BYTES, 1 << 42))]
+    /// The most memory that cached links may take. The default is at most a third of all there is
+    #[arg(long, default_value = crate::budget::cache_size(), value_name = "SIZE", value_parser = values::size(Cache::FEWEST_BYTES, 1 << 42))]
     pub cache_size: usize,
     /// Addresses or networks whose X-Forwarded-For is believed
     #[arg(long, value_delimiter = ',', value_name = "NETWORKS", value_parser = values::network)]
@@ -77,7 +77,7 @@ pub struct Settings {
     #[arg(
         long,
         help_heading = "Links",
-        default_value = "200000",
+        default_value = crate::budget::scaled(200_000).to_string(),
         value_name = "COUNT"
     )]
     pub reuse_links: usize,
@@ -95,7 +95,7 @@ pub struct Settings {
     #[arg(long, help_heading = "Limits", default_value = "16MiB", value_name = "SIZE", value_parser = values::size(1 << 10, 64 << 20))]
     pub max_body_size: usize,
     /// The most open connections. The limit on open files may lower it
-    #[arg(long, help_heading = "Limits", default_value = "100000", value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, help_heading = "Limits", default_value = crate::budget::scaled(100_000).to_string(), value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
     pub max_connections: u32,
     /// The time for a request's head to arrive
     #[arg(long, help_heading = "Limits", default_value = "10s", value_name = "DURATION", value_parser = values::duration)]

@@ -67,13 +67,13 @@ pub async fn signed_in(node: State, mut request: Request, next: Next) -> Respons
         .headers()
         .get(COOKIE)
         .map_or(&[][..], HeaderValue::as_bytes);
-    let mut caller = session::check(&node, cookies);
+    let mut caller = session::check(*node, cookies).await;
     // Another node may have made or rotated the key a moment ago.
     if caller.is_err()
         && session::cookie_in(cookies, session::COOKIE).is_some()
         && node.catch_up().await.is_ok()
     {
-        caller = session::check(&node, cookies);
+        caller = session::check(*node, cookies).await;
     }
     let (uri, is_read) = (request.uri(), request.method().is_safe());
     let Ok(caller) = caller else {

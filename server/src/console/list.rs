@@ -92,7 +92,8 @@ async fn page(node: &Node, user: &User, form: Form, mut filter: Form) -> Answer 
             }
             query.q = Some(code);
         }
-        query.page(node, user.caller).await
+        let page = query.page(node, user.caller).await?;
+        Ok((page.links, page.next.map(|cursor| cursor.to_string())))
     };
     // What was typed is kept even while the store is down.
     let (links, next_cursor) = found.await.unwrap_or_else(|problem| {

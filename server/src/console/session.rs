@@ -36,8 +36,8 @@ pub(super) fn start(node: &Node, caller: Caller, secret: Secret, is_secure: bool
 }
 
 /// Whose session is in a `Cookie` header.
-pub fn check(node: &Node, cookies: &[u8]) -> Result<Caller, Problem> {
-    let keys = &node.registry.now().keys;
+pub async fn check(node: &'static Node, cookies: &[u8]) -> Result<Caller, Problem> {
+    let keys = node.registry.now().keys.clone();
     let find = || {
         let value = cookie_in(cookies, COOKIE)?;
         let mut parts = value.splitn(3, 'x');

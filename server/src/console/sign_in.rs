@@ -52,11 +52,13 @@ pub async fn check_key(
     client: IpAddr,
     form: &Form,
 ) -> Result<(Caller, Secret), Problem> {
-    node.limits.admit_sign_in(client)?;
+    let guess = node.limits.sign_in(client);
+    guess.admit()?;
     let key = form.get("key").trim().as_bytes();
     match api::admit(node, Some(key), Right::AnyKey).await {
         Ok(caller) => Ok((caller, Secret::of(key))),
         Err(problem) if problem.status() == 401 => {
+            guess.was_wrong();
             Err(Problem::forbidden(format!("key: {}", problem.detail)))
         }
         Err(problem) => Err(problem),

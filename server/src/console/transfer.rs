@@ -17,8 +17,8 @@ use crate::http::Reply;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::transfer::{
-    self, Column, DateOrder, Entry, FIRST_PAGE, Format, ImportOptions, Layout, MOST_ROWS,
-    ReadOptions, Reader, Row, Summary, Verdict, Writer, next_page_size,
+    self, Column, DateOrder, Entry, Format, ImportOptions, LARGEST_PAGE, Layout, MOST_ROWS,
+    ReadOptions, Reader, Row, Summary, Verdict, Writer,
 };
 
 const ROWS_SHOWN: usize = 5;
@@ -170,11 +170,11 @@ async fn part(
         None => Writer::new(Vec::new(), format).expect("it is a vector"),
         Some(_) => Writer::continuing(Vec::new(), format),
     };
-    let (mut size, mut total) = (FIRST_PAGE, 0);
+    let mut total = 0;
     loop {
-        let page = transfer::export(node, &query.listing(node, user.caller, size).await?).await?;
-        let bytes = page.links.iter().map(Row::weight).sum();
-        (size, total) = (next_page_size(size, bytes), total + bytes);
+        let page =
+            transfer::export(node, &query.listing(node, user.caller, LARGEST_PAGE).await?).await?;
+        total += page.links.iter().map(Row::weight).sum::<usize>();
         block_in_place(|| page.links.into_iter().try_for_each(|row| writer.write(row)))
             .expect("it is a vector");
         query.cursor = page.next_cursor;

@@ -49,7 +49,7 @@ impl User {
     }
 
     pub fn may(&self, right: Right) -> bool {
-        right.check(&self.caller).is_ok()
+        right.allows(&self.caller)
     }
 
     pub fn may_change(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The gRPC interface: the operations and keys of the HTTP API, in another envelope.
 
+mod gate;
 mod messages;
 
 /// Generated from `proto/hopwire.proto`, with a client.
@@ -14,17 +15,17 @@ use anyhow::Context;
 use hopwire_core::Code;
 use http::StatusCode;
 use prost::Message;
-use tonic::metadata::MetadataMap;
-use tonic::service::interceptor::InterceptedService;
+
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 
+use gate::{Gate, key_of};
 use proto::batch_result::Result as Item;
 use proto::links_server::{Links, LinksServer};
 
-use crate::api::create::{self, MOST_LINKS, RequestKey};
-use crate::api::{self, LinkView, Right};
+use crate::api::create::{self, MOST_LINKS};
+use crate::api::{self, LinkView, Repeatable, Right};
 use crate::node::Node;
 use crate::pool::Slot;
 use crate::problem::Problem;
@@ -43,21 +44,13 @@ pub fn listen(
     tracing::info!("gRPC is on {}", incoming.local_addr()?);
     let links =
         LinksServer::new(Service(node)).max_decoding_message_size(node.settings().max_body_size);
-    // Before the message is read, so that no stranger can make the server hold a large one.
-    let guard = move |request: Request<()>| {
-        if let Some(peer) = request.remote_addr() {
-            node.limits.admit_address(|| peer.ip().to_canonical())?;
-        }
-        node.registry.now().keys.check(key_of(request.metadata()))?;
-        Ok(request)
-    };
     let reflection = tonic_reflection::server::Builder::configure()
         .register_encoded_file_descriptor_set(DESCRIPTORS)
         .build_v1()?;
     let server = Server::builder()
         .max_concurrent_streams(CALLS_A_CONNECTION)
         .http2_keepalive_interval(Some(Duration::from_secs(60)))
-        .add_service(InterceptedService::new(links, guard))
+        .add_service(Gate { node, links })
         .add_service(reflection)
         .serve_with_incoming_shutdown(incoming.with_nodelay(Some(true)), node.tasks.stopping());
     Ok(async {
@@ -67,16 +60,11 @@ pub fn listen(
     })
 }
 
-fn key_of(metadata: &MetadataMap) -> Option<&[u8]> {
-    let value = |name| metadata.get(name).map(|value| value.as_bytes());
-    value("x-api-key").or_else(|| crate::http::bearer(value("authorization")?))
-}
-
 struct Service(&'static Node);
 
 impl Service {
     async fn admit<T>(&self, request: &Request<T>, right: Right) -> Result<Caller, Problem> {
-        api::admit(self.0, key_of(request.metadata()), right).await
+        api::admit(self.0, key_of(request.metadata().as_ref()), right).await
     }
 
     async fn create_all(
@@ -91,17 +79,16 @@ impl Service {
                 format_args!("takes at most {MOST_LINKS} items"),
             ));
         }
-        let key = match metadata.get("idempotency-key") {
-            Some(key) => RequestKey::new(Some(key.as_bytes()), &message.encode_to_vec())?,
-            None => RequestKey::default(),
-        };
+        let key = metadata.get("idempotency-key").map(|key| key.as_bytes());
+        let body = key.map(|_| message.encode_to_vec()).unwrap_or_default();
+        let repeatable = key.map(|key| Repeatable { key, body: &body });
         let links = Vec::from_iter(message.links.into_iter().map(messages::new_link));
-        let outcomes = create::many(self.0, caller, &key, links.into_iter()).await?;
+        let outcomes = create::many(self.0, caller, repeatable, links).await?;
         let link = |(view, is_new): (LinkView<'_>, bool)| proto::Link {
             reused: !is_new,
             ..view.into()
         };
-        let results = LinkView::of_outcomes(self.0, &outcomes).await;
+        let results = LinkView::of_outcomes(self.0, caller, &outcomes).await;
         Ok(results.map(|result| result.map(link)).collect())
     }
 }
@@ -183,6 +170,8 @@ impl From<Problem> for Status {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::INSUFFICIENT_STORAGE => {
                 tonic::Code::ResourceExhausted
             }
+            StatusCode::PAYLOAD_TOO_LARGE => tonic::Code::OutOfRange,
+            StatusCode::REQUEST_TIMEOUT => tonic::Code::DeadlineExceeded,
             StatusCode::SERVICE_UNAVAILABLE => tonic::Code::Unavailable,
             _ => tonic::Code::Internal,
         };

@@ -139,7 +139,11 @@ impl<'a> Head<'a> {
                 }
             }
             (10, b'u') if is("user-agent") => self.user_agent = value,
-            (11, b's') if is("sec-purpose") => self.is_prefetch = value.starts_with(b"prefetch"),
+            // The standard header, and those of older Chrome, Firefox and Safari.
+            (11, b's') if is("sec-purpose") => self.note_purpose(value),
+            (7, b'p') if is("purpose") => self.note_purpose(value),
+            (5, b'x') if is("x-moz") => self.note_purpose(value),
+            (9, b'x') if is("x-purpose") => self.note_purpose(value),
             (13, b'a') if is("authorization") => {
                 self.api_key = self.api_key.or(bearer(value));
             }
@@ -160,6 +164,11 @@ impl<'a> Head<'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    #[cold]
+    fn note_purpose(&mut self, value: &[u8]) {
+        self.is_prefetch |= value.starts_with(b"prefetch") || value.starts_with(b"preview");
     }
 
     #[inline]

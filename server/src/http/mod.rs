@@ -1,10 +1,12 @@
 //! HTTP/1.1 as RFC 9112 has it, on plain bytes. The workers do the I/O.
 
 mod chunked;
+mod gate_form;
 mod head;
 pub mod pages;
 mod reply;
 
 pub use chunked::Chunked;
+pub use gate_form::GateForm;
 pub use head::{Framing, Head, bearer, to_request};
 pub use reply::{Manner, Reply};

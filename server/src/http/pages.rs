@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use http::StatusCode;
 
-use super::Reply;
+use super::{GateForm, Reply};
 use crate::problem::Problem;
 
 /// The one file of the console that visitors need.
@@ -70,58 +70,59 @@ pub fn gone(wants_html: bool) -> &'static Reply {
     REFUSAL.reply(wants_html)
 }
 
-/// A 429 or a 503, which pass with time.
-pub fn try_again(problem: Problem, wants_html: bool) -> Reply {
+/// Any other reason why a visit got no redirect.
+pub fn failure(problem: Problem, wants_html: bool) -> Reply {
+    if !wants_html {
+        return problem.into();
+    }
+    let page = page!(
+        "Try again in a moment",
+        "This link cannot be opened just now."
+    );
+    let reply = Reply::new(problem.status(), HTML, page);
     match problem.retry_after_seconds {
-        Some(seconds) if wants_html => {
-            let page = page!(
-                "Try again in a moment",
-                "This link cannot be opened just now."
-            );
-            Reply::new(problem.status(), HTML, page)
-                .with_header(http::header::RETRY_AFTER, seconds.into())
-        }
-        _ => problem.into(),
+        Some(seconds) => reply.with_header(http::header::RETRY_AFTER, seconds.into()),
+        None => reply,
     }
 }
 
 /// For a link with a click limit, when the request may not be a person's.
-pub fn open_button() -> Reply {
-    gate(
-        StatusCode::OK,
-        page!(
-            "Open this link",
-            "It can be opened only a limited number of times.",
-            "<form method=post><button>Open</button></form>"
-        ),
-    )
+pub fn open_button(form: &GateForm) -> Reply {
+    let page = page!(
+        "Open this link",
+        "It can be opened only a limited number of times.",
+        "<form method=post><button>Open</button>"
+    );
+    gate(StatusCode::OK, page, form)
 }
 
-pub fn password_form(was_wrong: bool) -> Reply {
+pub fn password_form(form: &GateForm, was_wrong: bool) -> Reply {
     macro_rules! form {
         ($text:literal) => {
             page!(
                 "This link needs a password",
                 $text,
-                "<form method=post><input type=password name=password aria-label=Password placeholder=Password required autofocus> ",
-                "<button>Open</button></form>"
+                "<form method=post><input type=password name=password maxlength=1024 aria-label=Password placeholder=Password required autofocus> ",
+                "<button>Open</button>"
             )
         };
     }
-    match was_wrong {
-        true => gate(
+    let (status, page) = match was_wrong {
+        true => (
             StatusCode::FORBIDDEN,
             form!("<strong role=alert>That password is wrong. Try again.</strong>"),
         ),
-        false => gate(
+        false => (
             StatusCode::OK,
             form!("Whoever sent you the link should have it."),
         ),
-    }
+    };
+    gate(status, page, form)
 }
 
 /// Another site must not frame the page and trick a visitor into pressing its button.
-fn gate(status: StatusCode, page: &'static [u8]) -> Reply {
+fn gate(status: StatusCode, start: &[u8], form: &GateForm) -> Reply {
+    let page = [start, form.hidden_fields().as_bytes(), b"</form>"].concat();
     Reply::new(status, HTML, page).with_header(
         http::header::X_FRAME_OPTIONS,
         http::HeaderValue::from_static("DENY"),

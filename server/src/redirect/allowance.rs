@@ -1,20 +1,29 @@
 //! Click limits. The store decides each click, many to a transaction.
 
-use ahash::HashMap;
+use ahash::{HashMap, HashSet};
 use hopwire_core::clicks::Subject;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::node::Base;
 use crate::problem::Problem;
-use crate::store::StoreError;
+use crate::store::{Store, StoreError, Submission};
 
 const MOST_QUEUED: usize = 16_384;
 const BATCH_CLICKS: usize = 512;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spending {
+    Spent,
+    /// A form with this token has spent a click already.
+    Repeated,
+    UsedUp,
+}
+
 struct Click {
     subject: Subject,
     limit: u64,
-    reply: oneshot::Sender<Result<bool, Problem>>,
+    token: Option<u64>,
+    reply: oneshot::Sender<Result<Spending, Problem>>,
 }
 
 pub struct Allowance {
@@ -28,20 +37,31 @@ impl Allowance {
         base.tasks.spawn("click limiter", async move {
             let mut clicks = Vec::new();
             while queued.recv_many(&mut clicks, BATCH_CLICKS).await > 0 {
-                decide(base, &mut clicks).await;
+                // Nodes that lock rows in the same order do not deadlock. A link's clicks keep their order.
+                clicks.sort_by_key(|click: &Click| click.subject);
+                let (forms, visits): (Vec<_>, Vec<_>) =
+                    clicks.drain(..).partition(|click| click.token.is_some());
+                answer(decide_visits(&base.store, &visits).await, visits);
+                answer(decide_forms(&base.store, &forms).await, forms);
             }
         });
         Self { base, queue }
     }
 
-    /// Whether there was a click left. If its commit is in doubt, the click may be spent although
-    /// the visitor gets a 503: a limit is never exceeded.
-    pub async fn spend(&self, subject: Subject, limit: u64) -> Result<bool, Problem> {
+    /// If its commit is in doubt, the click may be spent although the visitor gets a 503: a limit is
+    /// never exceeded.
+    pub async fn spend(
+        &self,
+        subject: Subject,
+        limit: u64,
+        token: Option<u64>,
+    ) -> Result<Spending, Problem> {
         let (reply, answer) = oneshot::channel();
         self.queue
             .try_send(Click {
                 subject,
                 limit,
+                token,
                 reply,
             })
             .map_err(|_| Problem::overloaded())?;
@@ -59,36 +79,64 @@ impl Allowance {
     }
 }
 
-async fn decide(base: &Base, clicks: &mut Vec<Click>) {
-    // Nodes that lock rows in the same order do not deadlock. A link's clicks keep their order.
-    clicks.sort_by_key(|click| click.subject);
-    let spent = base
-        .store
+async fn decide_visits(store: &Store, clicks: &[Click]) -> Result<Vec<Spending>, StoreError> {
+    if clicks.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut granted = HashMap::<_, usize>::default();
+    for subject in store
         .spend_clicks(clicks.iter().map(|click| (click.subject, click.limit)))
-        .await;
-    let mut granted = spent
-        .map_err(|error| Problem::from(StoreError::from(error)))
-        .map(|spent| {
-            let mut counts = HashMap::<_, usize>::default();
-            spent
-                .into_iter()
-                .for_each(|subject| *counts.entry(subject).or_default() += 1);
-            counts
-        });
-    for click in clicks.drain(..) {
-        let take = |counts: &mut HashMap<_, usize>| {
-            counts
-                .get_mut(&click.subject)
-                .filter(|left| **left > 0)
-                .map(|left| *left -= 1)
-                .is_some()
-        };
+        .await?
+    {
+        *granted.entry(subject).or_default() += 1;
+    }
+    let decide = |click: &Click| match granted.get_mut(&click.subject) {
+        Some(left @ 1..) => {
+            *left -= 1;
+            Spending::Spent
+        }
+        _ => Spending::UsedUp,
+    };
+    Ok(clicks.iter().map(decide).collect())
+}
+
+async fn decide_forms(store: &Store, clicks: &[Click]) -> Result<Vec<Spending>, StoreError> {
+    if clicks.is_empty() {
+        return Ok(Vec::new());
+    }
+    let form = |click: &Click| {
+        Some((
+            Submission {
+                subject: click.subject,
+                token: click.token?,
+            },
+            click.limit,
+        ))
+    };
+    let forms = Vec::from_iter(clicks.iter().filter_map(form));
+    let mut spent = HashSet::from_iter(store.spend_submissions(&forms).await?);
+    let known = HashSet::from_iter(
+        store
+            .known_submissions(forms.iter().map(|&(form, _)| form))
+            .await?,
+    );
+    let decide = |(form, _): &(Submission, u64)| match form {
+        _ if spent.remove(form) => Spending::Spent,
+        _ if known.contains(form) => Spending::Repeated,
+        _ => Spending::UsedUp,
+    };
+    Ok(forms.iter().map(decide).collect())
+}
+
+fn answer(decided: Result<Vec<Spending>, StoreError>, clicks: Vec<Click>) {
+    let decided = decided.map_err(Problem::from);
+    for (index, click) in clicks.into_iter().enumerate() {
         // Its client may have left.
         let _ = click.reply.send(
-            granted
-                .as_mut()
-                .map(take)
-                .map_err(|problem| problem.clone()),
+            decided
+                .as_ref()
+                .map(|all| all[index])
+                .map_err(Problem::clone),
         );
     }
 }

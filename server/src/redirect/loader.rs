@@ -14,6 +14,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use super::redis_links::{Claim, RedisLinks};
 use crate::node::Base;
 use crate::problem::Problem;
+use crate::store::{Store, StoreError};
 
 const MOST_QUEUED: usize = 16_384;
 const BATCH_CODES: usize = 512;
@@ -134,8 +135,8 @@ impl Loader {
         let Base { store, memory, .. } = self.base;
         store.lookups.fetch_add(flights.len() as u64, Relaxed);
         let stamp = memory.stamp();
-        let links = match store.links_by_key(&keys_of(&flights)).await {
-            Ok(links) => links,
+        let mut records = match records_of(store, &keys_of(&flights)).await {
+            Ok(records) => records,
             Err(error) => {
                 let problem = Problem::from(error);
                 return flights
@@ -143,17 +144,10 @@ impl Loader {
                     .for_each(|flight| flight.land(Err(problem.clone())));
             }
         };
-        let links: HashMap<_, _> = links.iter().map(|link| (link.key(), link)).collect();
-        let loaded = flights.iter().map(|flight| {
-            let mut record = Vec::new();
-            links
-                .get(flight.key())
-                .map(|link| Record::write(link, &mut record));
-            Loaded {
-                key: flight.key().clone(),
-                stamp,
-                record,
-            }
+        let loaded = flights.iter().map(|flight| Loaded {
+            key: flight.key().clone(),
+            stamp,
+            record: records.remove(flight.key()).unwrap_or_default(),
         });
         let (loaded, now) = (Vec::from_iter(loaded), Timestamp::now());
         if let Some(redis) = self.redis {
@@ -183,6 +177,20 @@ impl Loader {
         }
         left
     }
+}
+
+async fn records_of(
+    store: &Store,
+    keys: &[&LinkKey],
+) -> Result<HashMap<LinkKey, Vec<u8>>, StoreError> {
+    let (mut outlines, mut records) = (store.outlines_by_key(keys).await?, HashMap::default());
+    records.reserve(outlines.len());
+    while let Some(links) = outlines.next_links(store).await? {
+        for link in links {
+            Record::write(&link, records.entry(link.key()).or_default());
+        }
+    }
+    Ok(records)
 }
 
 /// On a full queue the flight is dropped, which fails everyone who waits for it.

@@ -9,7 +9,7 @@ use hopwire_core::memory::{Loaded, Record, Resolution, Visit, decode_path};
 use hopwire_core::{Domain, LinkKey};
 use jiff::Timestamp;
 
-pub use allowance::Allowance;
+pub use allowance::{Allowance, Spending};
 pub use loader::Loader;
 pub use redis_links::RedisLinks;
 

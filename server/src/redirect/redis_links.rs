@@ -1,7 +1,8 @@
 //! Links in Redis: the tier between a node's memory and Postgres.
 //!
 //! A value is a stamp followed by a record, or the stamp alone for "no such code". It is never
-//! trusted to be fresh, so no write to Redis has to succeed and none has to be undone.
+//! trusted to be fresh, so no write to Redis has to succeed and none has to be undone. Its name has
+//! the record's format in it.
 
 use core::fmt::NumBuffer;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use redis::Pipeline;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
+use crate::budget;
 use crate::node::Base;
 use crate::redis::Redis;
 
@@ -45,7 +47,7 @@ impl RedisLinks {
             base,
             redis,
             writes,
-            room: crate::forever(Semaphore::new(MOST_QUEUED_BYTES)),
+            room: crate::forever(Semaphore::new(budget::scaled(MOST_QUEUED_BYTES))),
         });
         base.tasks.spawn("Redis writer", async move {
             while let Some((commands, _room)) = queued.recv().await {
@@ -140,7 +142,11 @@ impl RedisLinks {
 
     /// Waits until the queue of writes is half empty, so that warm-up leaves room for creates.
     pub async fn make_room(&self) {
-        drop(self.room.acquire_many(MOST_QUEUED_BYTES as u32 / 2).await);
+        drop(
+            self.room
+                .acquire_many(budget::scaled(MOST_QUEUED_BYTES) as u32 / 2)
+                .await,
+        );
     }
 
     fn enqueue(&self, commands: Pipeline, bytes: usize) {
@@ -197,7 +203,18 @@ impl RedisLinks {
         } else {
             (":", "")
         };
-        [prefix, ":", kind, open, domain, ":", code, close].concat()
+        [
+            prefix,
+            ":",
+            kind,
+            Record::FORMAT,
+            open,
+            domain,
+            ":",
+            code,
+            close,
+        ]
+        .concat()
     }
 }
 

@@ -13,7 +13,7 @@ use crate::store::StoreError;
 use crate::write::Reuse;
 
 const CHECK_EVERY: Duration = Duration::from_millis(250);
-/// At the longest target this is 120 MiB, and at a usual one 200 KiB.
+
 const PAGE_LINKS: usize = 2_000;
 /// Redis's memory is not ours to fill; the rest arrive as they are made or visited.
 const REDIS_LINKS: usize = 100_000;
@@ -58,38 +58,46 @@ async fn scan(
     };
     for ids in popular.chunks(PAGE_LINKS) {
         let stamp = memory.stamp();
-        let links = store.links_by_id(ids).await?;
-        has_room = has_room && fill_cache(base, &links, stamp);
-        for link in &links {
-            // Having been read, it is not the first to go, though it came first.
-            memory.cache.get(
-                memory.hasher.of(link.id.domain(), link.code.as_str()),
-                |_| (),
-            );
+        let mut outlines = store.outlines_by_id(ids).await?;
+        while let Some(links) = outlines.next_links(store).await? {
+            has_room = has_room && fill_cache(base, &links, stamp);
+            for link in &links {
+                // Having been read, it is not the first to go, though it came first.
+                memory.cache.get(
+                    memory.hasher.of(link.id.domain(), link.code.as_str()),
+                    |_| (),
+                );
+            }
+            share(redis, &links, stamp).await;
         }
-        share(redis, &links, stamp).await;
     }
-
     let (mut next, mut total) = (Some(LinkId(0)), 0);
     while let Some(first) = next {
         let stamp = memory.stamp();
-        let links = store.scan_links(first, PAGE_LINKS).await?;
-        for link in &links {
-            crate::pace::step();
-            codes.add(memory.hasher.of(link.id.domain(), link.code.as_str()).hash);
-            if let Some((urls, print)) = urls.as_ref().zip(link.fingerprint) {
-                urls.add(print.0);
+        let mut outlines = store.scan_links(first, PAGE_LINKS).await?;
+        let is_last = outlines.len() < PAGE_LINKS;
+        next = None;
+        while let Some(links) = outlines.next_links(store).await? {
+            for link in &links {
+                crate::pace::step();
+                codes.add(memory.hasher.of(link.id.domain(), link.code.as_str()).hash);
+                if let Some((urls, print)) = urls.as_ref().zip(link.fingerprint) {
+                    urls.add(print.0);
+                }
             }
+            has_room = has_room && fill_cache(base, &links, stamp);
+            share(
+                redis.filter(|_| is_cold && popular.len() + total < REDIS_LINKS),
+                &links,
+                stamp,
+            )
+            .await;
+            total += links.len();
+            next = links
+                .last()
+                .filter(|_| !is_last)
+                .map(|last| LinkId(last.id.0 + 1));
         }
-        has_room = has_room && fill_cache(base, &links, stamp);
-        share(
-            redis.filter(|_| is_cold && popular.len() + total < REDIS_LINKS),
-            &links,
-            stamp,
-        )
-        .await;
-        total += links.len();
-        next = links.get(PAGE_LINKS - 1).map(|last| LinkId(last.id.0 + 1));
     }
     crate::release_freed_memory();
     urls.into_iter().chain([codes]).for_each(Build::finish);

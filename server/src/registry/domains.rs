@@ -42,7 +42,7 @@ pub struct Site {
 pub struct Domains {
     /// In order of number, so the default one is first. Each has what its short URLs start with.
     sites: Vec<(Site, String)>,
-    /// Places in `sites`, without the default one.
+    /// Places in `sites`, for each host that does not mean the default one, with or without `www.`.
     by_host: HashMap<Box<[u8]>, usize>,
 }
 
@@ -68,14 +68,18 @@ impl Domains {
             .port()
             .map(|port| format!(":{port}"))
             .unwrap_or_default();
-        let live = stored
-            .iter()
-            .enumerate()
-            .skip(1)
-            .filter(|(_, site)| !site.is_removed);
-        let by_host = live
-            .map(|(place, site)| (site.host.as_bytes().into(), place))
-            .collect();
+        let (mut by_host, default) = (HashMap::<Box<[u8]>, _>::default(), &stored[0].host);
+        let others = || stored.iter().enumerate().skip(1);
+        for (place, site) in others() {
+            by_host.insert(twin_of(&site.host).into_bytes().into(), place);
+        }
+        by_host.remove(twin_of(default).as_bytes());
+        // A site's own host comes before another's twin.
+        for (place, site) in others() {
+            by_host.insert(site.host.as_bytes().into(), place);
+        }
+        // A removed host may since have become the base URL's.
+        by_host.remove(default.as_bytes());
         let with_base = |site: Site| {
             let base = format!("{}://{}{port}/", base_url.scheme(), site.host);
             (site, base)
@@ -94,10 +98,19 @@ impl Domains {
     }
 
     pub fn is_registered(&self, host: &[u8]) -> bool {
-        self.by_host.contains_key(host)
+        let site = self.by_host.get(host).map(|&place| &self.sites[place].0);
+        site.is_some_and(|site| !site.is_removed && site.host.as_bytes() == host)
     }
 
-    /// The site that a `Host` header asks for. Any host that is not registered means the default.
+    /// Whether the base URL's host is also that of a registered domain.
+    pub fn hides_default(&self) -> bool {
+        self.all()
+            .skip(1)
+            .any(|site| site.host == self.sites[0].0.host)
+    }
+
+    /// The site that a `Host` header asks for. It may be a removed one. A host that
+    /// was never registered means the default.
     #[inline]
     pub fn of_request(&self, header: &[u8]) -> &Site {
         let find = || {
@@ -115,7 +128,7 @@ impl Domains {
 
     pub fn find(&self, name: &str) -> Option<&Site> {
         let host = hosts::parse(name)?;
-        Some(self.of_request(host.as_bytes())).filter(|site| *site.host == host)
+        Some(self.of_request(host.as_bytes())).filter(|site| !site.is_removed && *site.host == host)
     }
 
     /// The domain that a `domain` field names; with no name, the default one.
@@ -158,4 +171,9 @@ impl Domains {
             .binary_search_by_key(&domain, |(site, _)| site.domain)
             .unwrap_or(0)]
     }
+}
+
+/// The host that people type in place of this one: with `www.`, or without it.
+fn twin_of(host: &str) -> String {
+    (host.strip_prefix("www.")).map_or_else(|| format!("www.{host}"), String::from)
 }

@@ -172,6 +172,10 @@ impl Keys {
         built_in.or_else(|| Some(self.get(id)?.secret))
     }
 
+    pub fn is_admin(&self, id: u32) -> bool {
+        id == Caller::ADMIN.key || self.get(id).is_some_and(|key| key.role == Role::Admin)
+    }
+
     pub fn all(&self) -> &[Key] {
         &self.stored
     }

@@ -35,15 +35,20 @@ pub struct Receipt {
     pub key: ReceiptKey,
     /// The link's place in its request.
     pub item: u32,
-    /// A hash of the request's body.
+    /// A hash of the request's body, or [`Receipt::ANY_REQUEST`].
     pub request: u64,
-    pub link: LinkId,
+    pub link: Subject,
+}
+
+impl Receipt {
+    /// Stands for a hash that a migration has removed.
+    pub const ANY_REQUEST: u64 = 0;
 }
 
 const INSERT_LINK: &str = "INSERT INTO links
     (id, code, url, owner, created_at, revision, is_alias, is_deleted, fingerprint, details, words,
-     title, creator)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
+     title, creator, extended_at)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
 
 /// An `INSERT`, because Postgres can take many of those as one statement.
 ///
@@ -56,7 +61,7 @@ static REPLACE_LINK: LazyLock<String> = LazyLock::new(|| {
          created_at = excluded.created_at, is_alias = excluded.is_alias,
          is_deleted = excluded.is_deleted, fingerprint = excluded.fingerprint,
          details = excluded.details, words = excluded.words, title = excluded.title,
-         creator = excluded.creator,
+         creator = excluded.creator, extended_at = excluded.extended_at,
          revision = CASE WHEN links.revision + 1 = excluded.revision THEN excluded.revision END"
     )
 });
@@ -103,18 +108,20 @@ impl Store {
         steps.extend(indexes::steps(batch));
         steps.extend([
             Sql::each(
-                "INSERT INTO receipts (owner, key, item, request, link, created_at)
-                 VALUES ($1, $2, $3, $4, $5, $6)",
-                batch.receipts.iter().map(
-                    |Receipt {
-                         key,
-                         item,
-                         request,
-                         link,
-                     }| {
-                        values![key.owner, &*key.key, *item, *request, *link, now]
-                    },
-                ),
+                "INSERT INTO receipts (owner, key, item, request, link, generation, created_at)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7)",
+                batch.receipts.iter().map(|receipt| {
+                    let Receipt {
+                        key,
+                        item,
+                        request,
+                        link: of,
+                    } = receipt;
+                    let generation = u32::from(of.generation);
+                    values![
+                        key.owner, &*key.key, *item, *request, of.link, generation, now
+                    ]
+                }),
             ),
             history::add(&batch.history),
             Sql::each(
@@ -168,7 +175,7 @@ impl Store {
     }
 
     pub async fn receipts(&self, keys: &[&ReceiptKey]) -> Result<Vec<Receipt>, StoreError> {
-        let sql = "SELECT owner, key, item, request, link FROM receipts
+        let sql = "SELECT owner, key, item, request, link, generation FROM receipts
                    WHERE owner = $1 AND key = $2";
         let convert = |row: &dyn Row| {
             let key = ReceiptKey {
@@ -179,7 +186,10 @@ impl Store {
                 key,
                 item: row.int(2)? as u32,
                 request: row.int(3)?,
-                link: LinkId(row.int(4)?),
+                link: Subject {
+                    link: LinkId(row.int(4)?),
+                    generation: row.int(5)? as u16,
+                },
             })
         };
         let keys = keys.iter().map(|key| values![key.owner, &*key.key]);
@@ -202,8 +212,9 @@ impl Store {
     }
 }
 
-fn columns_of(link: &Link) -> [Value<'_>; 13] {
-    let details = (!link.details.is_empty()).then(|| crate::json::to_string(&link.details));
+fn columns_of(link: &Link) -> [Value<'_>; 14] {
+    let details = (!link.details.is_empty()).then(|| link.details.to_stored());
+    let is_extended = details.as_ref().is_some_and(|details| details.is_extended);
     values![
         link.id,
         link.code.as_str(),
@@ -214,9 +225,10 @@ fn columns_of(link: &Link) -> [Value<'_>; 13] {
         link.is_alias,
         link.is_deleted,
         link.fingerprint.map(|print| print.0),
-        details,
+        details.map(|details| details.json),
         words_of(link),
         link.details.title.as_deref().map(str::to_lowercase),
         link.creator,
+        is_extended.then_some(link.revision),
     ]
 }

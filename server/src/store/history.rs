@@ -4,7 +4,7 @@ use hopwire_core::Link;
 use hopwire_core::clicks::Subject;
 use jiff::Timestamp;
 
-use super::{Row, Sql, Store, StoreError, values};
+use super::{PAGE_BYTES, Row, Sql, Store, StoreError, values};
 
 pub struct Revision {
     pub subject: Subject,
@@ -40,15 +40,22 @@ pub(super) fn add(revisions: &[Revision]) -> Sql<'_> {
 }
 
 impl Store {
-    /// Newest first, from below the revision `before`.
+    /// Newest first, from below the revision `before`, until they take a page's bytes.
     pub async fn history(
         &self,
         link: &Link,
         before: u32,
         limit: usize,
     ) -> Result<Vec<Revision>, StoreError> {
-        let sql = "SELECT revision, at, key, changes FROM history WHERE link = $1 AND revision < $2 AND generation = $3
-                   ORDER BY revision DESC LIMIT $4";
+        let sql = "SELECT revision, at, key, changes FROM history WHERE link = $1 AND revision IN (
+                SELECT revision FROM (
+                    SELECT revision, sum(bytes) OVER (ORDER BY revision DESC) - bytes AS earlier FROM (
+                        SELECT revision, octet_length(changes) AS bytes FROM history
+                        WHERE link = $1 AND revision < $2 AND generation = $3
+                        ORDER BY revision DESC LIMIT $4
+                    ) AS sizes
+                ) AS sums WHERE earlier < $5
+            ) ORDER BY revision DESC";
         let subject = link.subject();
         let convert = |row: &dyn Row| {
             Ok(Revision {
@@ -63,7 +70,13 @@ impl Store {
             .rows(
                 Sql::new(
                     sql,
-                    values![link.id, before, u32::from(subject.generation), limit],
+                    values![
+                        link.id,
+                        before,
+                        u32::from(subject.generation),
+                        limit,
+                        PAGE_BYTES
+                    ],
                 ),
                 convert,
             )

@@ -2,18 +2,26 @@
 
 use std::sync::LazyLock;
 
+use hopwire_core::link::Details;
 use hopwire_core::reuse::Fingerprint;
 use hopwire_core::{Code, Link, LinkId, LinkKey, Owner, Target};
 use jiff::Timestamp;
 
-use super::{Row, Sql, Store, StoreError, values};
+use super::outlines::OUTLINE;
+use super::{Outlines, Row, Sql, Store, StoreError, Value, values};
 
 /// The columns that [`link_of`] reads.
-pub(super) const LINK: &str = "links.id, links.code, links.url, links.owner, links.created_at, \
-    links.revision, links.is_alias, links.is_deleted, links.fingerprint, links.details, links.creator";
+pub(super) fn columns(url: &str, details: &str) -> String {
+    format!(
+        "links.id, links.code, {url}, links.owner, links.created_at, links.revision, \
+         links.is_alias, links.is_deleted, links.fingerprint, {details}, links.creator"
+    )
+}
+
+static LINK: LazyLock<String> = LazyLock::new(|| columns("links.url", "links.details"));
 
 pub(super) fn link_of(row: &dyn Row) -> Result<Link, StoreError> {
-    let details = row.optional_text(9)?.map(serde_json::from_str).transpose();
+    let details = row.optional_text(9)?.map(Details::from_stored).transpose();
     Ok(Link {
         id: LinkId(row.int(0)?),
         code: Code::trusted(row.text(1)?),
@@ -29,17 +37,26 @@ pub(super) fn link_of(row: &dyn Row) -> Result<Link, StoreError> {
     })
 }
 
-/// A query for whole links, put together once.
-macro_rules! select_links {
-    ($rest:literal) => {{
-        static SQL: LazyLock<String> = LazyLock::new(|| format!("SELECT {LINK} FROM {}", $rest));
+/// A query for these columns, put together once.
+macro_rules! select {
+    ($columns:ident, $rest:expr) => {{
+        static SQL: LazyLock<String> =
+            LazyLock::new(|| format!("SELECT {} FROM {}", *$columns, $rest));
         SQL.as_str()
     }};
 }
 
+const BY_ID: &str = "links WHERE id = $1";
+const BY_ALIAS: &str =
+    "links WHERE id = (SELECT link FROM aliases WHERE aliases.domain = $1 AND aliases.code = $2)";
+
+fn for_ids<'a>(sql: &'a str, ids: &[LinkId]) -> Sql<'a> {
+    Sql::each(sql, ids.iter().map(|&id| values![id]))
+}
+
 impl Store {
-    /// The links that exist, deleted ones too, in no order.
-    pub async fn links_by_key(&self, keys: &[&LinkKey]) -> Result<Vec<Link>, StoreError> {
+    /// The ids of the keys that decode to one, and the values that find the others.
+    fn decode<'a>(&self, keys: &[&'a LinkKey]) -> (Vec<LinkId>, Vec<[Value<'a>; 2]>) {
         let numbers = self
             .mapping
             .ids_of(keys.iter().map(|key| key.code.as_str()));
@@ -50,20 +67,41 @@ impl Store {
                 None => aliases.push(values![key.domain, key.code.as_str()]),
             }
         }
-        let by_alias = select_links!(
-            "links WHERE id = (SELECT link FROM aliases WHERE aliases.domain = $1 AND aliases.code = $2)"
-        );
+        (ids, aliases)
+    }
+
+    /// The links that exist, deleted ones too, in no order.
+    pub async fn links_by_key(&self, keys: &[&LinkKey]) -> Result<Vec<Link>, StoreError> {
+        let (ids, aliases) = self.decode(keys);
         let mut links = self.links_by_id(&ids).await?;
-        links.extend(self.db.rows(Sql::each(by_alias, aliases), link_of).await?);
+        links.extend(
+            self.db
+                .rows(Sql::each(select!(LINK, BY_ALIAS), aliases), link_of)
+                .await?,
+        );
+        Ok(links)
+    }
+
+    /// The same, for more links than may be held at once.
+    pub async fn outlines_by_key(&self, keys: &[&LinkKey]) -> Result<Outlines, StoreError> {
+        let (ids, aliases) = self.decode(keys);
+        let mut links = self.outlines_by_id(&ids).await?;
+        links.append(
+            self.outlines(Sql::each(select!(OUTLINE, BY_ALIAS), aliases))
+                .await?,
+        );
         Ok(links)
     }
 
     /// The links that exist, deleted ones too, in no order.
     pub async fn links_by_id(&self, ids: &[LinkId]) -> Result<Vec<Link>, StoreError> {
-        let sql = select_links!("links WHERE id = $1");
         self.db
-            .rows(Sql::each(sql, ids.iter().map(|&id| values![id])), link_of)
+            .rows(for_ids(select!(LINK, BY_ID), ids), link_of)
             .await
+    }
+
+    pub async fn outlines_by_id(&self, ids: &[LinkId]) -> Result<Outlines, StoreError> {
+        self.outlines(for_ids(select!(OUTLINE, BY_ID), ids)).await
     }
 
     /// Needs [`Store::index_fingerprints`].
@@ -71,7 +109,7 @@ impl Store {
         &self,
         prints: &[Fingerprint],
     ) -> Result<Vec<Link>, StoreError> {
-        let sql = select_links!("links WHERE fingerprint = $1");
+        let sql = select!(LINK, "links WHERE fingerprint = $1");
         self.db
             .rows(
                 Sql::each(sql, prints.iter().map(|print| values![print.0])),
@@ -88,11 +126,9 @@ impl Store {
     }
 
     /// Up to `limit` links from `first` on, deleted ones too, in order of id.
-    pub async fn scan_links(&self, first: LinkId, limit: usize) -> Result<Vec<Link>, StoreError> {
-        let sql = select_links!("links WHERE id >= $1 ORDER BY id LIMIT $2");
-        self.db
-            .rows(Sql::new(sql, values![first, limit]), link_of)
-            .await
+    pub async fn scan_links(&self, first: LinkId, limit: usize) -> Result<Outlines, StoreError> {
+        let sql = select!(OUTLINE, "links WHERE id >= $1 ORDER BY id LIMIT $2");
+        self.outlines(Sql::new(sql, values![first, limit])).await
     }
 
     /// Those of the newest `limit` links since `since` that may be reused, newest first.

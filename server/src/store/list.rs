@@ -3,13 +3,15 @@
 use std::time::{Duration, Instant};
 
 use hopwire_core::clicks::Subject;
+use hopwire_core::hosts::Blocked;
 use hopwire_core::{Domain, Link, LinkId, Owner};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Deserialize;
+use tokio::sync::SemaphorePermit;
 use utoipa::ToSchema;
 
-use super::links::{LINK, link_of};
+use super::outlines::{Found, OUTLINE, PAGE_BYTES};
 use super::{Dialect, Row, Sql, Store, StoreError, Value, values};
 
 /// Sifting may read every link. It goes a stretch at a time, so that no query meets the database's
@@ -17,6 +19,9 @@ use super::{Dialect, Row, Sql, Store, StoreError, Value, values};
 const STRETCH_TIME: Duration = Duration::from_millis(100);
 const FIRST_STRETCH_LINKS: usize = 2_000;
 const TAGGED_AT_ONCE: usize = 50_000;
+/// Up to this many, the database passes over the links that name none of the hosts.
+const FEW_HOSTS: usize = 8;
+const COUNTED_AT_ONCE: usize = 2_000;
 
 #[derive(Default)]
 pub struct Listing<'a> {
@@ -30,6 +35,17 @@ pub struct Listing<'a> {
     pub owner: Option<Owner>,
     pub domain: Option<Domain>,
     pub state: Option<LinkState>,
+    /// If there are any, only links that could lead to one of these or to a subdomain of one.
+    pub target_hosts: Vec<String>,
+}
+
+/// It ends at the listing's limit, or sooner if its links are large or its search is long.
+pub struct Page<'a> {
+    pub links: Vec<Link>,
+    /// None if no link can follow.
+    pub next: Option<Cursor>,
+    /// Whoever waits for a second page while holding one may wait for ever.
+    _turn: SemaphorePermit<'a>,
 }
 
 /// A link is in the first of these that fits it.
@@ -61,7 +77,7 @@ impl LinkState {
 }
 
 /// The place of a link in the list. Unlike an offset, it costs the same on every page.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Cursor {
     created_at: i64,
     id: LinkId,
@@ -105,20 +121,29 @@ impl std::fmt::Display for Cursor {
 }
 
 impl Store {
-    pub async fn list_links(&self, listing: &Listing<'_>) -> Result<Vec<Link>, StoreError> {
-        Ok(self.list_links_within(listing, Duration::MAX).await?.0)
-    }
-
-    /// If `time` runs out before the page is full, it also says how far it has come.
-    pub async fn list_links_within(
+    /// It searches for about `time` at most.
+    pub async fn list_links(
         &self,
         listing: &Listing<'_>,
         time: Duration,
-    ) -> Result<(Vec<Link>, Option<Cursor>), StoreError> {
-        let asked_at = Instant::now();
-        let walk = Walk::new(listing, self.db.dialect());
-        let (mut links, mut after) = (Vec::new(), listing.after.unwrap_or(Cursor::START));
-        let mut stretch = FIRST_STRETCH_LINKS.max(2 * listing.limit);
+    ) -> Result<Page<'_>, StoreError> {
+        let turn = self.page_turns.acquire().await;
+        let mut page = Page {
+            links: Vec::new(),
+            next: None,
+            _turn: turn.expect("it is never closed"),
+        };
+        let (asked_at, walk) = (Instant::now(), Walk::new(listing, self.db.dialect()));
+        let hosts = Blocked::from_iter(listing.target_hosts.iter().cloned());
+        let leads_there = |link: &Link| {
+            hosts.is_empty() || link.targets().any(|url| hosts.covers(url.as_bytes()))
+        };
+        let (mut after, mut page_bytes) = (listing.after.unwrap_or(Cursor::START), 0);
+        // One more tells whether there is a next page.
+        let (mut stretch, asked) = (
+            FIRST_STRETCH_LINKS.max(2 * listing.limit),
+            listing.limit + 1,
+        );
         loop {
             let _turn = self.listing_turns.acquire().await;
             let began = Instant::now();
@@ -130,19 +155,58 @@ impl Store {
                     self.db.rows(sql, Cursor::of_row).await?.pop()
                 }
             };
-            let (sql, values) = walk.links(after, last, listing.limit - links.len());
-            links.extend(self.db.rows(Sql::new(&sql, values), link_of).await?);
+            let (sql, values) = walk.links(after, last, asked);
+            let mut outlines = self.outlines(Sql::new(&sql, values)).await?;
+            let is_exhausted = outlines.len() < asked;
+            while !outlines.is_empty() {
+                for Found { place, link, bytes } in outlines.take(self).await? {
+                    if place == Cursor::of(&link) && !link.is_deleted && leads_there(&link) {
+                        if page.links.len() == listing.limit || page_bytes >= PAGE_BYTES {
+                            return Ok(Page {
+                                next: Some(after),
+                                ..page
+                            });
+                        }
+                        page.links.push(link);
+                        page_bytes += bytes;
+                    }
+                    after = place;
+                }
+            }
             match last {
-                Some(last) if links.len() < listing.limit => after = last,
-                _ => return Ok((links, None)),
+                _ if !is_exhausted => {}
+                Some(last) => after = last,
+                None => return Ok(page),
             }
             if asked_at.elapsed() > time {
-                return Ok((links, last));
+                return Ok(Page {
+                    next: Some(after),
+                    ..page
+                });
             }
-            if began.elapsed() < STRETCH_TIME {
+            if is_exhausted && began.elapsed() < STRETCH_TIME {
                 stretch *= 2;
             } else if began.elapsed() > 4 * STRETCH_TIME {
                 stretch = stretch.div_ceil(2);
+            }
+        }
+    }
+
+    /// How many links a listing finds in about `time`, and whether those are all.
+    pub async fn count_links(
+        &self,
+        mut listing: Listing<'_>,
+        time: Duration,
+    ) -> Result<(usize, bool), StoreError> {
+        let (began, mut count) = (Instant::now(), 0);
+        listing.limit = COUNTED_AT_ONCE;
+        loop {
+            let page = self
+                .list_links(&listing, time.saturating_sub(began.elapsed()))
+                .await?;
+            (count, listing.after) = (count + page.links.len(), page.next);
+            if page.next.is_none() || began.elapsed() > time {
+                return Ok((count, page.next.is_none()));
             }
         }
     }
@@ -226,6 +290,14 @@ impl<'a> Walk<'a> {
             let text = bind(&mut values, containing(&title.to_lowercase()));
             sieves.push(format!(r"title LIKE {text} ESCAPE '\'"));
         }
+        if (1..=FEW_HOSTS).contains(&listing.target_hosts.len()) {
+            let names_host = |host: &String| {
+                let (like, host) = (dialect.like, bind(&mut values, containing(host)));
+                format!(r"url {like} {host} ESCAPE '\' OR details {like} {host} ESCAPE '\'")
+            };
+            let any = Vec::from_iter(listing.target_hosts.iter().map(names_host)).join(" OR ");
+            sieves.push(format!("({any})"));
+        }
         if let Some(search) = listing.search {
             const IN_URLS: &AsciiSet = &CONTROLS.add(b' ');
             let (like, encoded) = (dialect.like, utf8_percent_encode(search, IN_URLS));
@@ -272,8 +344,9 @@ impl<'a> Walk<'a> {
             _ => format!("JOIN links ON links.id = {id}"),
         };
         let sql = format!(
-            "SELECT {LINK} FROM {table} {join} WHERE {part} AND {}
+            "SELECT {} FROM {table} {join} WHERE {part} AND {}
              ORDER BY {time} DESC, {id} DESC LIMIT {}",
+            *OUTLINE,
             conditions.join(" AND "),
             bind(&mut values, limit)
         );

@@ -7,10 +7,12 @@ mod history;
 mod indexes;
 mod links;
 mod list;
+mod outlines;
 mod pools;
 mod postgres;
 mod registry;
 mod restore;
+mod sessions;
 mod spent;
 mod sqlite;
 
@@ -27,25 +29,34 @@ pub(crate) use database::values;
 pub use database::{Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError};
 pub use feed::{Backlog, FLUSHER_JOB, FeedState, OutboxRow};
 pub use history::Revision;
-pub use list::{Cursor, LinkState, Listing};
+pub use list::{Cursor, LinkState, Listing, Page};
+pub use outlines::{Outlines, PAGE_BYTES};
 pub use pools::{PoolState, StoredBlock};
 pub use postgres::{Partitions, Postgres};
+pub use spent::Submission;
 pub use sqlite::Sqlite;
 
 use crate::config::Config;
-use crate::random;
+use crate::{budget, random};
 
 /// Inside the data folder.
 pub const LINKS_FILE: &str = "links.db";
 
-const SQLITE_MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/sqlite/0001_links.sql")];
-const POSTGRES_MIGRATIONS: [&str; 2] = [
+const SQLITE_MIGRATIONS: &[&str] = &[
+    include_str!("../../../migrations/sqlite/0001_links.sql"),
+    include_str!("../../../migrations/sqlite/0002_safeguards.sql"),
+    include_str!("../../../migrations/sqlite/0003_console.sql"),
+];
+const POSTGRES_MIGRATIONS: [&str; 4] = [
     include_str!("../../../migrations/postgres/0001_links.sql"),
     include_str!("../../../migrations/postgres/0002_clicks.sql"),
+    include_str!("../../../migrations/postgres/0003_safeguards.sql"),
+    include_str!("../../../migrations/postgres/0004_console.sql"),
 ];
-
 /// A search may read every link, and must leave connections for redirects and writes.
 const LISTINGS_AT_ONCE: usize = 2;
+/// Pages that are held until their answers are written. Each takes up to about 10 MiB.
+const PAGES_AT_ONCE: usize = 16;
 
 /// Stores keep microseconds, and a time should read back as it was first returned.
 pub fn now() -> Timestamp {
@@ -62,6 +73,7 @@ pub struct Store {
     /// Codes that were looked up for a redirect.
     pub lookups: AtomicU64,
     listing_turns: Semaphore,
+    page_turns: Semaphore,
     /// This process, as the holder of leases.
     holder: u64,
 }
@@ -73,7 +85,7 @@ impl Store {
         let db: Box<dyn Database> = match &settings.database_url {
             None => Box::new(Sqlite::open(
                 &settings.data_dir.join(LINKS_FILE),
-                &SQLITE_MIGRATIONS,
+                SQLITE_MIGRATIONS,
                 "PRAGMA cache_size = -8192",
             )?),
             Some(url) => {
@@ -116,6 +128,7 @@ impl Store {
             secret,
             lookups: AtomicU64::new(0),
             listing_turns: Semaphore::new(LISTINGS_AT_ONCE),
+            page_turns: Semaphore::new(budget::scaled(PAGES_AT_ONCE).max(LISTINGS_AT_ONCE)),
             holder: u64::from_le_bytes(random()),
         })
     }

@@ -3,8 +3,23 @@
 use ahash::HashMap;
 use hopwire_core::LinkId;
 use hopwire_core::clicks::Subject;
+use jiff::Timestamp;
 
 use super::{Row, Sql, Store, StoreError, WriteError, values};
+
+/// One page of a link's form, however often it is sent.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Submission {
+    pub subject: Subject,
+    pub token: u64,
+}
+
+fn submission_of(row: &dyn Row) -> Result<Submission, StoreError> {
+    Ok(Submission {
+        subject: subject_of(row)?,
+        token: row.int(2)?,
+    })
+}
 
 fn subject_of(row: &dyn Row) -> Result<Subject, StoreError> {
     Ok(Subject {
@@ -28,6 +43,61 @@ impl Store {
         let runs = items
             .map(|(subject, limit)| values![subject.link, u32::from(subject.generation), limit]);
         self.db.returning(&[Sql::each(sql, runs)], subject_of).await
+    }
+
+    /// The same for forms, each with its link's limit. One that has spent a click spends no other.
+    pub async fn spend_submissions(
+        &self,
+        forms: &[(Submission, u64)],
+    ) -> Result<Vec<Submission>, WriteError> {
+        let lock = "INSERT INTO spent (link, generation, clicks) VALUES ($1, $2, 0)
+            ON CONFLICT (link, generation) DO UPDATE SET clicks = spent.clicks";
+        let note = "INSERT INTO submissions (link, generation, token, click, created_at)
+            SELECT link, generation, $3, clicks + 1, $5 FROM spent
+            WHERE link = $1 AND generation = $2 AND clicks < $4
+            ON CONFLICT DO NOTHING RETURNING link, generation, token";
+        let spend =
+            "UPDATE spent SET clicks = clicks + 1 WHERE link = $1 AND generation = $2 AND clicks <
+            (SELECT click FROM submissions WHERE link = $1 AND generation = $2 AND token = $3)";
+        let now = Timestamp::now();
+        let steps = forms
+            .iter()
+            .flat_map(|&(Submission { subject, token }, limit)| {
+                let (link, generation) = (subject.link, u32::from(subject.generation));
+                [
+                    Sql::new(lock, values![link, generation]),
+                    Sql::new(note, values![link, generation, token, limit, now]),
+                    Sql::new(spend, values![link, generation, token]),
+                ]
+            });
+        self.db
+            .returning(&Vec::from_iter(steps), submission_of)
+            .await
+    }
+
+    /// Those that have spent a click.
+    pub async fn known_submissions(
+        &self,
+        forms: impl Iterator<Item = Submission>,
+    ) -> Result<Vec<Submission>, StoreError> {
+        let sql = "SELECT link, generation, token FROM submissions
+            WHERE link = $1 AND generation = $2 AND token = $3";
+        let runs = forms.map(|form| {
+            values![
+                form.subject.link,
+                u32::from(form.subject.generation),
+                form.token
+            ]
+        });
+        self.db.rows(Sql::each(sql, runs), submission_of).await
+    }
+
+    pub async fn trim_submissions(&self, before: Timestamp) -> Result<(), StoreError> {
+        let sql = Sql::new(
+            "DELETE FROM submissions WHERE created_at < $1",
+            values![before],
+        );
+        Ok(self.db.execute(&[sql]).await?)
     }
 
     pub async fn spent_clicks(

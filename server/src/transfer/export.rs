@@ -1,5 +1,7 @@
 //! The server's side of an export: a page of links with all their fields.
 
+use std::time::Duration;
+
 use hopwire_core::{Domain, Link};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -8,17 +10,9 @@ use super::Row;
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::Tables;
-use crate::store::{Cursor, Listing};
+use crate::store::Listing;
 
 pub const LARGEST_PAGE: usize = 5_000;
-pub const FIRST_PAGE: usize = 250;
-const PAGE_BYTES: usize = 2 << 20;
-
-/// How many links to ask for, after so many took so many bytes. A target can be hundreds of times
-/// the usual length.
-pub fn next_page_size(links: usize, bytes: usize) -> usize {
-    (links * PAGE_BYTES / bytes.max(1)).clamp(1, LARGEST_PAGE)
-}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = ExportPage)]
@@ -32,10 +26,8 @@ pub struct Page {
 
 /// It holds password hashes, so it is for admins alone.
 pub async fn export(node: &Node, listing: &Listing<'_>) -> Result<Page, Problem> {
-    let links = node.store.list_links(listing).await?;
-    let last = links.last().filter(|_| links.len() == listing.limit);
-    let next_cursor = last.map(|link| Cursor::of(link).to_string());
-
+    let page = node.store.list_links(listing, Duration::MAX).await?;
+    let (links, next_cursor) = (page.links, page.next.map(|cursor| cursor.to_string()));
     // Unlike a list, an export must not leave figures out.
     let totals = Option::<Vec<_>>::from_iter(node.clicks.reports.totals(&links).await)
         .ok_or_else(|| Problem::unavailable("the statistics cannot be read; try again shortly"))?;

@@ -173,7 +173,8 @@ impl<'a> Import<'a> {
     /// A code from a pool would be another at each run. This one follows from the row, and from
     /// the installation's secret, so that it cannot be guessed.
     fn derive_code(&self, draft: &mut Draft, attempt: u8) -> Option<Code> {
-        let row = json::to_string(&(draft.by.owner.0, draft.target.as_str(), &draft.details));
+        let (owner, target) = (draft.by.owner.0, json::to_string(&draft.target.as_str()));
+        let row = format!("[{owner},{target},{}]", draft.details.to_stored().json);
         let hash = xxh3_64_with_seed(row.as_bytes(), self.seed);
         draft.details.imported_row = Some(hash);
         (0..=u8::MAX).find_map(|turn| {

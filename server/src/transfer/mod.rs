@@ -14,7 +14,7 @@ mod summary;
 mod verdict;
 mod write;
 
-pub use export::{FIRST_PAGE, LARGEST_PAGE, Page, export, next_page_size};
+pub use export::{LARGEST_PAGE, Page, export};
 pub use import::{ImportOptions, MOST_ROWS, import};
 pub use read::{Column, DateOrder, Entry, Layout, Mapping, ReadOptions, Reader};
 pub use row::Row;

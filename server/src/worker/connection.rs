@@ -11,7 +11,7 @@ use hopwire_core::Domain;
 use monoio::net::TcpStream;
 
 use super::Worker;
-use super::body::Body;
+
 use super::gather::{AwaitedBody, Part};
 use super::listeners::{Port, Serves};
 use super::prefetch;
@@ -19,6 +19,7 @@ use super::route::Request;
 use super::socket::Socket;
 use super::watchdog::Wait;
 use super::wire::{Closed, Wire};
+use crate::budget::Body;
 use crate::http::{Framing, Head, Manner};
 use crate::problem::Problem;
 
@@ -174,7 +175,7 @@ impl Connection {
                     head_len: head.len,
                     framing,
                     expects_continue: head.expects_continue,
-                    may_be_large: worker.admit_large_body(&head, bytes, self.serves),
+                    serves: self.serves,
                 }))));
             }
         };

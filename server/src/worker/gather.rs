@@ -3,10 +3,11 @@
 use http::StatusCode;
 
 use super::Worker;
-use super::body::Body;
 use super::connection::End;
+use super::listeners::Serves;
 use super::socket::Socket;
 use super::wire::Closed;
+use crate::budget::{Body, SMALL_BODY_BYTES};
 use crate::http::{Chunked, Framing};
 use crate::problem::Problem;
 
@@ -20,7 +21,7 @@ pub struct AwaitedBody {
     pub head_len: usize,
     pub framing: Framing,
     pub expects_continue: bool,
-    pub may_be_large: Result<(), Problem>,
+    pub serves: Serves,
 }
 
 impl Socket {
@@ -69,12 +70,20 @@ impl Socket {
             head_len,
             framing,
             expects_continue,
-            may_be_large,
+            serves,
         } = awaited;
-        let settings = worker.node.settings();
+        let (settings, budget) = (worker.node.settings(), &worker.node.budget);
+        let may_be_large = match framing {
+            Framing::Length(..=SMALL_BODY_BYTES) => Ok(()),
+            _ => {
+                worker
+                    .admit_large_body(&self.unread()[..head_len], serves)
+                    .await
+            }
+        };
         let (mut body, mut chunked) = (Body::default(), Chunked::default());
         if let Framing::Length(length) = framing {
-            body.admit(length, settings.max_body_size, &may_be_large)?;
+            budget.grow(&mut body, length, &may_be_large)?;
         }
         if expects_continue {
             self.output
@@ -97,7 +106,8 @@ impl Socket {
                     chunked == Chunked::Done,
                 ),
             };
-            body.admit(body.bytes.len(), settings.max_body_size, &may_be_large)?;
+            let length = body.bytes.len();
+            budget.grow(&mut body, length, &may_be_large)?;
             self.input.drain(start..start + taken);
             if is_whole {
                 return Ok(body);

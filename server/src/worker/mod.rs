@@ -2,9 +2,10 @@
 //! other module knows of monoio.
 
 mod accept;
-mod body;
+
 mod connection;
 mod driver;
+mod gates;
 mod gather;
 mod listeners;
 mod plain_port;

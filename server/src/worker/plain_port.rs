@@ -5,7 +5,7 @@ use std::path::Path;
 use http::StatusCode;
 
 use super::Worker;
-use super::route::{OPEN_CALLS, Request, Slow};
+use super::route::{Request, Slow};
 use crate::api::Access;
 use crate::http::Reply;
 use crate::problem::Problem;
@@ -52,9 +52,7 @@ impl Worker {
         webroot: &'static Path,
         path: &str,
     ) -> Result<Reply, Problem> {
-        let _turn = OPEN_CALLS
-            .try_acquire()
-            .map_err(|_| Problem::overloaded())?;
+        let _turn = self.node.budget.call(false)?;
         let path = path.to_owned();
         let answer = async move { acme::answer(webroot, &path).await };
         self.node.tasks.run(answer).await

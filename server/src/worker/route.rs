@@ -7,25 +7,18 @@ use std::path::Path;
 use axum::body::Body;
 use hopwire_core::Domain;
 use http::StatusCode;
-use tokio::sync::Semaphore;
+
 use tower::ServiceExt;
 
 use super::Worker;
-use super::body::SMALL_BODY_BYTES;
+
 use super::listeners::Serves;
 use crate::api::{self, Access};
+use crate::budget::SMALL_BODY_BYTES;
 use crate::http::{Head, Manner, Reply, pages, to_request};
 use crate::metrics::Timer;
 use crate::pool::Slot;
 use crate::problem::Problem;
-
-/// Calls that the router may have under way. Strangers have their own, so that they cannot crowd
-/// out those with a key.
-static KEYED_CALLS: Semaphore = Semaphore::const_new(512);
-pub(super) static OPEN_CALLS: Semaphore = Semaphore::const_new(256);
-/// Bytes of the bodies that the router is working on. One body counts as a quarter of them at most.
-static BODIES_IN_WORK: Semaphore = Semaphore::const_new(4 * LARGEST_SHARE);
-const LARGEST_SHARE: usize = 1 << 20;
 
 pub struct Request<'a> {
     pub head: Head<'a>,
@@ -54,7 +47,7 @@ impl Worker {
         if access != Some(Access::Probe)
             && let Err(problem) = self.node.limits.admit_address(|| self.client_of(request))
         {
-            self.reply(&pages::try_again(problem, head.wants_html()), manner, out);
+            self.reply(&pages::failure(problem, head.wants_html()), manner, out);
             return None;
         }
         match (access, head.method) {
@@ -106,22 +99,22 @@ impl Worker {
     }
 
     /// Only someone who is known may make the server hold a large body.
-    pub(super) fn admit_large_body(
+    pub(super) async fn admit_large_body(
         &self,
-        head: &Head<'_>,
         bytes: &[u8],
         serves: Serves,
     ) -> Result<(), Problem> {
+        let head = Head::parse(bytes)?.ok_or_else(Problem::internal)?;
         let caller = match Access::of(head.method, head.path) {
             _ if serves != Serves::Everything => Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 "this port does not serve the API, and takes no large body",
             )),
             Some(Access::Console) => {
-                let cookies = crate::client::last_header(&bytes[..head.len], "cookie");
-                crate::console::session::check(self.node, cookies.unwrap_or_default())
+                let cookies = crate::client::last_header(bytes, "cookie");
+                crate::console::session::check(self.node, cookies.unwrap_or_default()).await
             }
-            _ => self.node.registry.now().keys.check(head.api_key),
+            _ => api::identify(self.node, head.api_key).await,
         };
         caller.map(drop)
     }
@@ -155,20 +148,11 @@ impl Worker {
                 api::pool::acquire_from(node, slot, head.query).await
             }
             _ => {
-                let calls = if caller.is_some() {
-                    &KEYED_CALLS
-                } else {
-                    &OPEN_CALLS
+                let _turn = match node.budget.call(caller.is_some()) {
+                    Err(problem) if access != Access::Probe => return Err(problem),
+                    turn => turn,
                 };
-                let turn = calls.try_acquire();
-                if turn.is_err() && access != Access::Probe {
-                    return Err(Problem::overloaded());
-                }
-                // The rest wait unparsed. All parsed at once, most would then be refused by the
-                // writer, and the work spent on them would starve it.
-                let _share = BODIES_IN_WORK
-                    .acquire_many(body.len().min(LARGEST_SHARE) as u32)
-                    .await;
+                let _share = node.budget.work_on(body).await;
                 let mut call = to_request(head, request.bytes, Body::from(body.to_vec()))?;
                 caller.map(|caller| call.extensions_mut().insert(caller));
                 call.extensions_mut().insert(self.client_of(request));

@@ -1,19 +1,20 @@
 //! A visit to a short URL, from the link that was found to the bytes of the answer.
 
-use hopwire_core::clicks::{Country, Subject, is_bot};
-use hopwire_core::memory::Record;
-use hopwire_core::steering::{Choice, Steering, USUAL_STATUS, Visitor};
+use hopwire_core::clicks::{Country, Subject};
+
+use hopwire_core::steering::{Choice, USUAL_STATUS, Visitor};
 use http::{HeaderValue, StatusCode};
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Worker;
+use super::gates::{Gates, Pass};
 use super::route::Request;
-use crate::http::{Reply, pages};
-use crate::passwords::{self, MOST_PASSWORD_BYTES};
+use crate::http::{Head, Reply, pages};
+
 use crate::problem::Problem;
 use crate::redirect::{self, Answer, Scratch};
-use crate::registry::Tables;
+use crate::registry::{Site, Tables};
 
 impl Worker {
     /// Answers from memory, with no allocation. False if the visit needs more than that.
@@ -27,7 +28,7 @@ impl Worker {
         let domain = tables.domains.of_request(request.head.host).domain;
         request.last_domain.set(domain);
         redirect::at_once(self.node, domain, &request.head.path[1..], scratch)
-            .is_some_and(|answer| self.answer_visit(&answer, scratch, false, tables, request, out))
+            .is_some_and(|answer| self.answer_visit(&answer, scratch, None, tables, request, out))
     }
 
     pub(super) async fn visit_in_full(
@@ -41,12 +42,12 @@ impl Worker {
         self.traffic.count_slow_visit();
         let visit = async {
             let answer = redirect::in_full(self.node, head.host, &head.path[1..], scratch).await?;
-            if !self.answer_visit(&answer, scratch, false, &registry.now(), request, out) {
+            if !self.answer_visit(&answer, scratch, None, &registry.now(), request, out) {
                 match self.pass_gates(scratch.record(), request, body).await? {
-                    Gates::Open => drop(self.answer_visit(
+                    Gates::Open(pass) => drop(self.answer_visit(
                         &answer,
                         scratch,
-                        true,
+                        Some(&pass),
                         &registry.now(),
                         request,
                         out,
@@ -59,7 +60,7 @@ impl Worker {
         };
         if let Err(problem) = visit.await {
             self.reply(
-                &pages::try_again(problem, head.wants_html()),
+                &pages::failure(problem, head.wants_html()),
                 &request.manner,
                 out,
             );
@@ -72,7 +73,7 @@ impl Worker {
         &self,
         answer: &Answer<'_>,
         scratch: &Scratch,
-        has_passed: bool,
+        pass: Option<&Pass>,
         tables: &Tables,
         request: &Request<'_>,
         out: &mut Vec<u8>,
@@ -84,6 +85,13 @@ impl Worker {
         };
         let record = scratch.record();
         let (steering, subject, target) = (record.steering(), record.subject(), record.target());
+        if record
+            .site_file_creator()
+            .is_some_and(|key| !tables.keys.is_admin(key))
+        {
+            self.refuse(&Answer::NotFound, tables, request, out);
+            return true;
+        }
         // The whole link stops, or a rule could show checkers one target and victims another.
         if !tables.blocked.is_empty()
             && steering
@@ -95,10 +103,12 @@ impl Worker {
             return true;
         }
         let status = match (steering.is_gated(), head.method == "POST") {
-            (true, _) if !has_passed => return false,
+            (true, _) if pass.is_none() => return false,
             (_, false) => steering.status(),
             // Any other status could make the browser post the password on to the target.
             (true, true) => 303,
+            // The link lost its password or its limit while the browser showed the form.
+            (false, true) if head.wants_html() => 303,
             (false, true) => {
                 self.reply(&only_visits(), manner, out);
                 return true;
@@ -119,8 +129,27 @@ impl Worker {
             request,
             out,
         );
-        if let Some(clicks) = self.clicks.as_ref().filter(|_| !manner.is_head) {
-            clicks.record(subject, variant, head, request.bytes, request.peer);
+        if let Some(clicks) = self
+            .clicks
+            .as_ref()
+            .filter(|_| !manner.is_head && !head.is_prefetch)
+        {
+            let record = |head: &Head<'_>| {
+                clicks.record(subject, variant, head, request.bytes, request.peer)
+            };
+            match pass {
+                Some(Pass {
+                    is_repeat: true, ..
+                }) => {}
+                Some(Pass {
+                    referrer: Some(site),
+                    ..
+                }) => record(&Head {
+                    referrer: site.as_bytes(),
+                    ..*head
+                }),
+                _ => record(head),
+            }
         }
         true
     }
@@ -134,7 +163,14 @@ impl Worker {
         out: &mut Vec<u8>,
     ) {
         let (head, wants_html) = (&request.head, request.head.wants_html());
-        let fallbacks = &tables.domains.of_request(head.host).fallbacks;
+        let Site {
+            fallbacks,
+            is_removed,
+            ..
+        } = tables.domains.of_request(head.host);
+        if *is_removed {
+            return self.reply(pages::gone(wants_html), &request.manner, out);
+        }
         let (fallback, reply) = match answer {
             Answer::Gone => (&fallbacks.expired_url, pages::gone(wants_html)),
             _ => (&fallbacks.not_found_url, pages::not_found(wants_html)),
@@ -163,53 +199,6 @@ impl Worker {
         self.traffic.count(status);
         request.manner.write_redirect(status, write_location, out);
     }
-
-    async fn pass_gates(
-        &self,
-        record: Record<'_>,
-        request: &Request<'_>,
-        body: &[u8],
-    ) -> Result<Gates, Problem> {
-        let (
-            Steering {
-                max_clicks,
-                password_hash,
-                ..
-            },
-            subject,
-        ) = (record.steering(), record.subject());
-        let (node, head, is_post) = (self.node, &request.head, request.head.method == "POST");
-        let is_a_look = request.manner.is_head || head.is_prefetch || is_bot(head.user_agent);
-        if !is_post && (is_a_look || password_hash.is_some()) {
-            return Ok(match max_clicks {
-                Some(limit) if !node.allowance.has_left(subject, limit).await? => Gates::UsedUp,
-                _ if password_hash.is_some() => Gates::Ask(pages::password_form(false)),
-                _ => Gates::Ask(pages::open_button()),
-            });
-        }
-        if let Some(hash) = password_hash {
-            node.limits
-                .admit_guess(subject.link, self.client_of(request))?;
-            let form = url::form_urlencoded::parse(body).find(|(name, _)| name == "password");
-            let password = form
-                .map(|(_, value)| value.into_owned())
-                .filter(|text| text.len() <= MOST_PASSWORD_BYTES);
-            if !passwords::is_right(&node.tasks, password.unwrap_or_default(), hash).await? {
-                return Ok(Gates::Ask(pages::password_form(true)));
-            }
-        }
-        Ok(match max_clicks {
-            Some(limit) if !node.allowance.spend(subject, limit).await? => Gates::UsedUp,
-            _ => Gates::Open,
-        })
-    }
-}
-
-enum Gates {
-    Open,
-    UsedUp,
-    /// A page that tells nothing of the target, and whose button posts back.
-    Ask(Reply),
 }
 
 struct Guest<'a> {

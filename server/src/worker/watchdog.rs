@@ -110,7 +110,8 @@ impl Watchdog {
         }
         let weight = |watch: &Watch| watch.held.get().min(MOST_COUNTED_BYTES);
         let mut held: usize = heavy.iter().map(|watch| weight(watch)).sum();
-        if held > MOST_HELD_BYTES {
+        let most = crate::budget::scaled(MOST_HELD_BYTES).max(2 * MOST_COUNTED_BYTES);
+        if held > most {
             // An idle connection loses nothing. Then go those with the least time left.
             heavy.sort_unstable_by_key(|watch| {
                 (watch.wait.get() != Wait::Idle, watch.deadline.get())
@@ -118,7 +119,7 @@ impl Watchdog {
             for watch in heavy {
                 watch.expire();
                 held -= weight(watch);
-                if held <= MOST_HELD_BYTES {
+                if held <= most {
                     break;
                 }
             }

@@ -23,6 +23,8 @@ pub struct Edit {
     pub forward_path: Option<bool>,
     pub rules: Option<Vec<Rule>>,
     pub delete: bool,
+    /// The revision that its author saw. On top of any other, the edit is refused.
+    pub based_on: Option<u32>,
 }
 
 impl Edit {
@@ -35,7 +37,8 @@ impl Edit {
 
     /// A new link's details are an edit of none.
     pub fn applied_to_details(self, old: Details, target: &Target) -> Result<Details, Problem> {
-        let details = Details {
+        let earlier = Vec::from_iter(self.rules.iter().flat_map(|_| old.variants().cloned()));
+        let mut details = Details {
             title: self.title.unwrap_or(old.title),
             tags: self.tags.unwrap_or(old.tags),
             starts_at: self.starts_at.unwrap_or(old.starts_at),
@@ -49,11 +52,26 @@ impl Edit {
             rules: self.rules.unwrap_or(old.rules),
             ..old
         };
+        if !details.rules.is_empty() {
+            details.identify_variants(&earlier)?;
+        }
         Ok(details.checked(target)?)
     }
 
     /// The link as this edit leaves it, at the same revision.
     pub(super) fn applied_to(&self, link: &Link) -> Result<Link, Problem> {
+        if self.based_on.is_some_and(|seen| seen != link.revision) {
+            return Err(Problem::conflict(
+                "someone else has changed this link meanwhile",
+            ));
+        }
+        // No check may keep a link from being deleted.
+        if self.delete {
+            return Ok(Link {
+                is_deleted: true,
+                ..link.clone()
+            });
+        }
         let (target, link) = (
             self.target.clone().unwrap_or_else(|| link.target.clone()),
             link.clone(),
@@ -62,7 +80,6 @@ impl Edit {
         Ok(Link {
             target,
             details,
-            is_deleted: self.delete,
             ..link
         })
     }

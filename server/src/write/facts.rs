@@ -19,8 +19,8 @@ pub(super) struct Facts {
     pub reusable: HashMap<Fingerprint, LinkKey>,
     /// The hash of the request that each `Idempotency-Key` came with.
     pub requests: HashMap<ReceiptKey, u64>,
-    /// The link that each item of those requests made.
-    pub receipts: HashMap<(ReceiptKey, u32), LinkKey>,
+    /// The link that each item of those requests made, and its generation then.
+    pub receipts: HashMap<(ReceiptKey, u32), (LinkKey, u16)>,
 }
 
 impl Facts {
@@ -72,7 +72,7 @@ impl Facts {
         // The links of one batch come together.
         receipt_keys.dedup();
         let receipts = store.receipts(&receipt_keys).await?;
-        ids.extend(receipts.iter().map(|receipt| receipt.link));
+        ids.extend(receipts.iter().map(|receipt| receipt.link.link));
         let mut links = store.links_by_id(&ids).await?;
         links.extend(store.links_by_fingerprint(&prints).await?);
         links.extend(store.links_by_key(&keys).await?);
@@ -84,11 +84,14 @@ impl Facts {
         facts.reusable.reserve(writes.len());
         for receipt in receipts {
             facts.requests.insert(receipt.key.clone(), receipt.request);
-            facts.receipts.extend(
-                key_of
-                    .get(&receipt.link)
-                    .map(|key| ((receipt.key, receipt.item), key.clone())),
-            );
+            facts
+                .receipts
+                .extend(key_of.get(&receipt.link.link).map(|key| {
+                    (
+                        (receipt.key, receipt.item),
+                        (key.clone(), receipt.link.generation),
+                    )
+                }));
         }
         links.into_iter().for_each(|link| facts.learn(link.into()));
         Ok(facts)

@@ -81,6 +81,8 @@ struct Create {
     source: Source,
     /// Set for a plain create: a URL and nothing else.
     fingerprint: Option<Fingerprint>,
+    /// Why no code could be drawn in place of one that is taken. It fails this create alone.
+    failed_redraw: Option<Box<Problem>>,
 }
 
 /// Where a new link's code came from, which decides what happens if it is taken.
@@ -120,6 +122,7 @@ pub async fn create(node: &Node, slot: Slot, drafts: Vec<Draft>) -> Result<Vec<O
             draft,
             source,
             fingerprint,
+            failed_redraw: None,
         }));
     }
     node.writer.submit(writes).await
@@ -151,6 +154,7 @@ impl Write {
             draft,
             key,
             source: Source::Pool { slot, .. },
+            failed_redraw: None,
             ..
         }) = self
         {

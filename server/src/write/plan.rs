@@ -110,35 +110,40 @@ impl Plan {
                 key: key.clone(),
                 item,
                 request,
-                link: written.link.id,
+                link: written.link.subject(),
             });
             self.facts.requests.insert(key.clone(), request);
-            self.facts
-                .receipts
-                .insert((key.clone(), item), written.link.key());
+            self.facts.receipts.insert(
+                (key.clone(), item),
+                (written.link.key(), written.link.details.generation),
+            );
         }
         Ok(written)
     }
 
     /// The answer to a request that has been seen before.
     fn replay(&self, given: &Idempotency) -> Option<Result<Arc<Link>, Problem>> {
-        if *self.facts.requests.get(&given.key)? != given.request {
+        if ![given.request, Receipt::ANY_REQUEST].contains(self.facts.requests.get(&given.key)?) {
             let detail =
                 "Idempotency-Key: it was used with another body; send a new key with a new request";
             return Some(Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)));
         }
-        let link = &self.facts.links[self.facts.receipts.get(&(given.key.clone(), given.item))?];
+        let (key, generation) = self.facts.receipts.get(&(given.key.clone(), given.item))?;
+        let link = &self.facts.links[key];
         let gone = || {
             Problem::new(
                 StatusCode::GONE,
                 "Idempotency-Key: the link that it made has been deleted",
             )
         };
-        Some(if link.is_deleted {
-            Err(gone())
-        } else {
-            Ok(link.clone())
-        })
+        // A code that was taken anew is another link, and may be another owner's.
+        Some(
+            if link.is_deleted || link.details.generation != *generation {
+                Err(gone())
+            } else {
+                Ok(link.clone())
+            },
+        )
     }
 
     fn reusable(&self, create: &Create) -> Option<Arc<Link>> {
@@ -176,6 +181,7 @@ impl Plan {
             key,
             source,
             fingerprint,
+            ..
         } = create;
         let (id, revision, generation) = match (self.facts.links.get(key), source) {
             (None, _) => (id, 0, 0),
@@ -189,6 +195,9 @@ impl Plan {
                     "code: `{}` is taken; choose another",
                     key.code
                 )));
+            }
+            (Some(_), _) if let Some(problem) = &create.failed_redraw => {
+                return Err((**problem).clone());
             }
             (
                 Some(_),

@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hopwire_core::feed::Change;
 use hopwire_core::{LinkId, Version};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 
 use super::facts::Facts;
 use super::plan::Plan;
 use super::{Create, Outcome, Reuse, Source, Write};
+use crate::budget;
 use crate::feed::{Feed, events};
 use crate::node::Base;
 use crate::pool::{Sequence, Slot};
@@ -59,7 +60,7 @@ impl Writer {
             redis,
             alias_ids: Sequence::new(base, "aliases".into(), LinkId::CODED),
             queue,
-            room: Semaphore::new(MOST_QUEUED_BYTES),
+            room: Semaphore::new(budget::scaled(MOST_QUEUED_BYTES)),
             commits: 0.into(),
             conflicts: 0.into(),
             links_written: 0.into(),
@@ -86,7 +87,7 @@ impl Writer {
             .iter()
             .map(Write::weight)
             .sum::<usize>()
-            .min(MOST_QUEUED_BYTES);
+            .min(budget::scaled(MOST_QUEUED_BYTES));
         let Ok(room) = self.room.try_acquire_many(weight as u32) else {
             writes.iter().for_each(Write::give_back_code);
             return Err(Problem::overloaded());
@@ -142,10 +143,7 @@ impl Writer {
     ) -> Result<Vec<Outcome>, Problem> {
         let mut failure = Problem::overloaded();
         for attempt in 0..MOST_ATTEMPTS {
-            let plan = match self
-                .plan(writes, attempt > 0, crate::store::now().max(*clock))
-                .await
-            {
+            let plan = match self.plan(writes, attempt > 0, time_after(*clock)).await {
                 Ok(plan) if plan.need_codes.is_empty() => plan,
                 Ok(_) => continue,
                 Err(problem) => {
@@ -195,10 +193,21 @@ impl Writer {
         );
         for &write in &plan.need_codes {
             if let Write::Create(Create {
-                draft, key, source, ..
+                draft,
+                key,
+                source,
+                failed_redraw,
+                ..
             }) = &mut writes[write]
             {
-                let (slot, code) = (Slot::Background, draft.pool.redraw(key.domain).await?);
+                let code = match draft.pool.redraw(key.domain).await {
+                    Ok(code) => code,
+                    Err(problem) => {
+                        *failed_redraw = Some(problem.into());
+                        continue;
+                    }
+                };
+                let slot = Slot::Background;
                 let redraws = if let Source::Pool { redraws, .. } = source {
                     *redraws + 1
                 } else {
@@ -273,5 +282,15 @@ impl Writer {
         if let Some(redis) = self.redis {
             redis.fill(&links, version);
         }
+    }
+}
+
+/// Now, or just after the last batch if that is later. After a longer step back, the clock was
+/// wrong, and what it said then must not date every link from here on.
+fn time_after(last: Timestamp) -> Timestamp {
+    let now = crate::store::now();
+    match last.duration_since(now) {
+        lead if lead < SignedDuration::from_secs(1) => now.max(last),
+        _ => now,
     }
 }

@@ -168,10 +168,11 @@ impl Trial<'_> {
     async fn click(&self, code: &str) -> Result<bool, Problem> {
         let mut scratch = Scratch::default();
         redirect::in_full(self.node, b"", code, &mut scratch).await?;
-        self.node
+        let spending = self
+            .node
             .allowance
-            .spend(scratch.record().subject(), 1)
-            .await
+            .spend(scratch.record().subject(), 1, None);
+        Ok(spending.await? == redirect::Spending::Spent)
     }
 
     async fn signs(&self, signs: &[Sign]) -> Vec<bool> {

@@ -52,7 +52,7 @@ fn each_queue_has_a_bound() {
             link: LinkId(1),
             generation: 0,
         };
-        let clicks = (0..MANY).map(|_| node.allowance.spend(subject, 1));
+        let clicks = (0..MANY).map(|_| node.allowance.spend(subject, 1, None));
         overfill(faults, "INSERT INTO spent", clicks).await;
 
         // The writer counts bytes: these are only twelve requests, of 10 MiB each.

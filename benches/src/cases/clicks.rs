@@ -74,6 +74,6 @@ fn recorded() -> Buffer {
 
 fn classify(classifier: &mut Classifier, buffer: &Buffer) -> Clicks {
     let mut clicks = Clicks::default();
-    classifier.classify(buffer, NOW, |_| None, &mut clicks);
+    classifier.classify(buffer, |_| None, &mut clicks);
     clicks
 }

@@ -5,23 +5,31 @@ use std::sync::{Arc, LazyLock};
 use memchr::memmem;
 use quick_cache::unsync::Cache;
 
+use super::bots::is_bot;
 use super::click::{AGENT_SEPARATOR, UNKNOWN};
+use super::matcher::Effort;
 use super::patterns::Patterns;
 use crate::link::Device;
 
-static BOTS: LazyLock<Patterns> = LazyLock::new(|| Patterns::new(include_str!("lists/bots.tsv")));
-static BROWSERS: LazyLock<Patterns> =
-    LazyLock::new(|| Patterns::new(include_str!("lists/browsers.tsv")));
-static SYSTEMS: LazyLock<Patterns> =
-    LazyLock::new(|| Patterns::new(include_str!("lists/systems.tsv")));
+/// The patterns that start so look for `bot` or `spider` anywhere. They are slow, and in a person's
+/// agent all that they can find is a phone's model.
+const ANY_BOT: &str = "^.{0,200}?";
 
-const REMEMBERED_AGENTS: usize = 20_000;
+static BROWSERS: LazyLock<Patterns> = LazyLock::new(|| {
+    Patterns::new(include_str!("lists/browsers.tsv"), |pattern| {
+        !pattern.starts_with(ANY_BOT)
+    })
+});
+static SYSTEMS: LazyLock<Patterns> =
+    LazyLock::new(|| Patterns::new(include_str!("lists/systems.tsv"), |_| true));
+
+/// Some 3 MB when full.
+const REMEMBERED_AGENTS: usize = 60_000;
+const REMEMBERED_NAMES: usize = 1_000;
 const NAME_CHARS: usize = 40;
 
-/// Naming an ordinary agent costs one unit, some 30 µs, so a flood of new ones gets 3% of a core.
-const EFFORT_A_SECOND: u64 = 1_000;
-const MOST_SAVED_EFFORT: u64 = 5 * EFFORT_A_SECOND;
-const ORDINARY_AGENT_BYTES: usize = 150;
+/// For one agent and one list. Agents share no allowance, so a flood cannot use up that of others.
+const MOST_STEPS: usize = 1_500;
 
 /// Words that tell the kind of device. The first that occurs decides.
 const DEVICES: [(Device, &[&str]); 5] = [
@@ -44,11 +52,6 @@ const DEVICES: [(Device, &[&str]); 5] = [
     (Device::Desktop, &["Windows NT", "Macintosh", "X11"]),
 ];
 
-/// Whether this is a crawler, a link preview or a script. The first call loads the list.
-pub fn is_bot(user_agent: &[u8]) -> bool {
-    BOTS.matches(user_agent)
-}
-
 #[derive(Clone)]
 pub(super) enum Agent {
     Bot,
@@ -57,45 +60,39 @@ pub(super) enum Agent {
 
 pub(super) struct Agents {
     known: Cache<u64, Agent>,
-    effort: u64,
-    unix_second: i64,
+    /// Thousands of agents have the same name, and share one copy of it.
+    names: Cache<String, Arc<str>>,
 }
 
 impl Agents {
     pub fn new() -> Self {
         Self {
             known: Cache::new(REMEMBERED_AGENTS),
-            effort: 0,
-            unix_second: 0,
+            names: Cache::new(REMEMBERED_NAMES),
         }
     }
 
-    pub fn pass_time(&mut self, unix_second: i64) {
-        let earned = unix_second
-            .abs_diff(self.unix_second)
-            .saturating_mul(EFFORT_A_SECOND);
-        self.effort = self.effort.saturating_add(earned).min(MOST_SAVED_EFFORT);
-        self.unix_second = unix_second;
-    }
-
-    /// Bots and devices are always told. With the effort spent, browser and system are unknown.
     pub fn identify(&mut self, user_agent: &[u8], hash: u64) -> Agent {
         if let Some(agent) = self.known.get(&hash) {
             return agent.clone();
         }
-        // Some patterns take time that grows with the square of the length.
-        let cost = (user_agent.len().div_ceil(ORDINARY_AGENT_BYTES) as u64).pow(2);
         let agent = if is_bot(user_agent) {
             Agent::Bot
-        } else if let Some(left) = self.effort.checked_sub(cost) {
-            self.effort = left;
-            let [browser, system] = [&BROWSERS, &SYSTEMS].map(|list| tidy(list.name(user_agent)));
-            person(&browser, &system, user_agent)
         } else {
-            return person(UNKNOWN, UNKNOWN, user_agent);
+            let [browser, system] = [&BROWSERS, &SYSTEMS].map(|list| family(list, user_agent));
+            Agent::Person(self.share(full_name(&browser, &system, device_of(user_agent))))
         };
         self.known.insert(hash, agent.clone());
         agent
+    }
+
+    fn share(&mut self, name: String) -> Arc<str> {
+        if let Some(shared) = self.names.get(&name) {
+            return shared.clone();
+        }
+        let shared = Arc::<str>::from(name.as_str());
+        self.names.insert(name, shared.clone());
+        shared
     }
 }
 
@@ -114,20 +111,24 @@ pub fn device_of(user_agent: &[u8]) -> Option<Device> {
     found.map(|&(device, _)| device)
 }
 
-fn person(browser: &str, system: &str, user_agent: &[u8]) -> Agent {
-    let device = match device_of(user_agent) {
+pub(super) fn full_name(browser: &str, system: &str, device: Option<Device>) -> String {
+    let device = match device {
         Some(Device::Desktop) => "desktop",
         Some(Device::Mobile) => "mobile",
         Some(Device::Tablet) => "tablet",
         Some(Device::Tv) => "tv",
         None => UNKNOWN,
     };
-    Agent::Person(format!("{browser}{AGENT_SEPARATOR}{system}{AGENT_SEPARATOR}{device}").into())
+    format!("{browser}{AGENT_SEPARATOR}{system}{AGENT_SEPARATOR}{device}")
 }
 
-/// Some patterns take the name from the user agent itself, which may hold anything.
-fn tidy(name: Option<String>) -> String {
-    let name = name.unwrap_or_default();
+fn family(list: &Patterns, user_agent: &[u8]) -> String {
+    let found = list.matches(user_agent, Effort(MOST_STEPS)).next();
+    let name = found
+        .and_then(Result::ok)
+        .map(|found| found.name())
+        .unwrap_or_default();
+    // Some patterns take the name from the user agent itself, which may hold anything.
     let kept = name.chars().filter(|char| matches!(char, ' '..='~'));
     match kept.take(NAME_CHARS).collect::<String>().trim() {
         "" | "Other" => UNKNOWN.to_owned(),

@@ -7,13 +7,13 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Country, Quarter, Subject};
+use super::{Country, Quarter, Subject, is_bot};
 use crate::link::LinkId;
 
 const MOST_TEXT_BYTES: usize = 128 * 1_024;
 
 /// The longest real user agents, those of browsers inside apps, have some 400 bytes.
-const AGENT_BYTES: usize = 512;
+pub(super) const AGENT_BYTES: usize = 512;
 /// A scheme, a host name of the greatest length and a port.
 const ORIGIN_BYTES: usize = 280;
 /// Enough to see where the first language's code ends.
@@ -39,6 +39,8 @@ pub(super) enum Header {
     UserAgent,
     Referrer,
     AcceptLanguage,
+    /// Stands for the user agent of a person, when there was no room for it.
+    UnreadPerson,
 }
 
 pub(super) struct Entry {
@@ -48,7 +50,7 @@ pub(super) struct Entry {
     pub quarter: Quarter,
     pub address: Ipv6Addr,
     pub country: Option<Country>,
-    /// For each `Header`, its place among the buffer's texts.
+    /// The places of the user agent, referrer and language among the buffer's texts.
     pub texts: [u16; 3],
 }
 
@@ -79,7 +81,7 @@ impl Buffer {
     pub const MOST_CLICKS: usize = 8_192;
 
     /// The buffer must have room for a click. If it is full of texts, a user agent or referrer that
-    /// it does not hold yet is noted as unknown.
+    /// it does not hold yet is noted as unknown, though people are still told from bots.
     #[inline]
     pub fn record(&mut self, visit: &Visit<'_>) {
         let entry = Entry {
@@ -151,7 +153,11 @@ impl Buffer {
         // One click's texts always fit, so a buffer that is exchanged when full loses none.
         let is_overfull = self.bytes.len() >= MOST_TEXT_BYTES + AGENT_BYTES + ORIGIN_BYTES;
         if is_overfull && text.len() > LANGUAGE_BYTES {
-            return self.place(header, b"?");
+            return match header {
+                Header::UserAgent if !is_bot(text) => self.place(Header::UnreadPerson, b""),
+                // Neither a browser nor a host.
+                _ => self.place(header, b"?"),
+            };
         }
         let (place, start) = (self.texts.len() as u16, self.bytes.len() as u32);
         self.bytes.extend_from_slice(text);

@@ -8,7 +8,7 @@ use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Block};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::agents::{Agent, Agents};
+use super::agents::{Agent, Agents, full_name};
 use super::buffer::Header;
 use super::click::{COLUMNS, NO_VARIANT, UNKNOWN};
 use super::sketch::VISITOR_BITS;
@@ -87,11 +87,9 @@ impl Classifier {
     pub fn classify(
         &mut self,
         buffer: &Buffer,
-        unix_second: i64,
         mut locate: impl FnMut(IpAddr) -> Option<Country>,
         out: &mut Clicks,
     ) {
-        self.agents.pass_time(unix_second);
         let names = &mut out.names;
         let texts = buffer
             .texts()
@@ -148,6 +146,7 @@ impl Classifier {
                 Agent::Bot => None,
                 Agent::Person(name) => Some(names.place(&name)),
             },
+            Header::UnreadPerson => Some(names.place(&full_name(UNKNOWN, UNKNOWN, None))),
             Header::Referrer if text.is_empty() => Some(names.place(DIRECT)),
             Header::Referrer => {
                 let host = lower_case(host(text).unwrap_or(UNKNOWN.as_bytes()));

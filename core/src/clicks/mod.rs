@@ -12,9 +12,11 @@
 
 mod agents;
 mod batch;
+mod bots;
 mod buffer;
 mod classify;
 mod click;
+mod matcher;
 mod patterns;
 mod report;
 mod rollup;
@@ -27,8 +29,9 @@ mod tests;
 mod tree;
 mod window;
 
-pub use agents::{device_of, is_bot};
+pub use agents::device_of;
 pub use batch::{Batch, BatchId};
+pub use bots::is_bot;
 pub use buffer::{Buffer, Visit};
 pub use classify::{Classifier, Country};
 pub use click::{Click, Clicks, Counts, Malformed, Names, Quarter, Subject};

@@ -5,7 +5,6 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use hopwire_core::clicks::{Batch, BatchId, Buffer, Classifier, Clicks};
-use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Counters;
@@ -19,7 +18,9 @@ use crate::pace;
 /// At most 80 MB, and five seconds of one core's clicks, for when the disk stalls. Each worker
 /// adds a place, so that they can all hand over at once.
 const WAITING_BUFFERS: usize = 128;
-const WAITING_WHEN_BEHIND: usize = 8;
+/// From here on, workers give up names to save clicks. Varied user agents fill some 60 buffers a
+/// second at 50,000 clicks a second, so a stall of a second loses no name.
+const WAITING_WHEN_BEHIND: usize = 64;
 /// Workers hand over at the same tick. Their buffers share a batch while it is small, since even
 /// a file with one click takes a block of the disk.
 const GATHER: Duration = Duration::from_millis(10);
@@ -141,12 +142,8 @@ impl Work {
             self.write();
         }
         let locate = |address| self.countries.as_mut()?.locate(address);
-        self.classifier.classify(
-            &buffer,
-            Timestamp::now().as_second(),
-            locate,
-            &mut self.batch.clicks,
-        );
+        self.classifier
+            .classify(&buffer, locate, &mut self.batch.clicks);
         if buffer.is_full() || self.batch.clicks.names.texts().len() > NAMES_IN_A_SMALL_BATCH {
             self.write();
         }

@@ -1,3 +1,6 @@
+mod agents;
+mod bots;
+mod crowd;
 mod formats;
 mod windows;
 
@@ -22,7 +25,7 @@ const VISIT: Visit<'static> = Visit {
     country: b"",
 };
 
-/// As a worker and the collector would, all within one second.
+/// As a worker and the collector would.
 fn classify<'a>(visits: impl IntoIterator<Item = Visit<'a>>) -> Clicks {
     let mut classifier = Classifier::new(&Secret([7; 16]));
     let (mut buffer, mut clicks) = (Buffer::default(), Clicks::default());
@@ -30,7 +33,7 @@ fn classify<'a>(visits: impl IntoIterator<Item = Visit<'a>>) -> Clicks {
     while let Some(visit) = visits.next() {
         buffer.record(&visit);
         if buffer.is_full() || visits.peek().is_none() {
-            classifier.classify(&buffer, VISIT.unix_second, |_| None, &mut clicks);
+            classifier.classify(&buffer, |_| None, &mut clicks);
             buffer.clear();
         }
     }
@@ -84,41 +87,13 @@ fn user_agents_give_browser_system_and_device() {
             "Mozilla/5.0 (Linux; Android 11; CUBOT X50) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Mobile Safari/537.36",
             ["Chrome Mobile", "Android", "mobile"],
         ),
-        ("", ["unknown"; 3]),
+        ("Mozilla/5.0 (Toaster) Gecko/1", ["unknown"; 3]),
     ] {
         let names = names(Visit {
             user_agent: user_agent.as_bytes(),
             ..VISIT
         });
         assert_eq!(names[..3], expected, "{user_agent}");
-    }
-}
-
-#[test]
-fn crawlers_previews_and_scripts_are_bots() {
-    for bot in [
-        "Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)",
-        "WhatsApp/2.24.1 A",
-        "TelegramBot (like TwitterBot)",
-        "facebookexternalhit/1.1",
-        "Mozilla/5.0 (compatible; Discordbot/2.0; +https://discordapp.com)",
-        "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)",
-        "curl/8.5.0",
-        "Wget/1.21",
-    ] {
-        let report = report(
-            &classify([Visit {
-                user_agent: bot.as_bytes(),
-                ..VISIT
-            }]),
-            [""; 4],
-        )
-        .unwrap();
-        assert_eq!(
-            (report.counts, report.visitors),
-            (Counts { clicks: 0, bots: 1 }, 0),
-            "{bot}"
-        );
     }
 }
 
@@ -190,7 +165,7 @@ fn a_visitor_is_an_address_with_a_user_agent() {
         mapped,
         elsewhere,
         Visit {
-            user_agent: b"",
+            user_agent: b"Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/133.0",
             ..VISIT
         },
     ]);
@@ -202,7 +177,7 @@ fn a_flood_of_names_is_counted_in_a_bounded_rollup() {
     let texts: Vec<_> = (0..30_000)
         .map(|n| {
             (
-                format!("App{n}x/1 CFNetwork/1"),
+                format!("App{n}x/1 CFNetwork/1 Mozilla/5.0 Gecko"),
                 format!("https://site{n}.example/"),
             )
         })
@@ -222,7 +197,7 @@ fn a_flood_of_names_is_counted_in_a_bounded_rollup() {
             ..VISIT
         },
         Visit {
-            user_agent: b"Mozilla/5.0 (iPhone)",
+            user_agent: b"Mozilla/5.0 (iPhone) Mobile/15E148",
             ..VISIT
         },
     ];
@@ -248,10 +223,7 @@ fn a_flood_of_names_is_counted_in_a_bounded_rollup() {
         referrers,
         ..
     } = report.breakdowns;
-    assert_eq!(
-        browsers[0].0, "unknown",
-        "the effort to name agents is limited"
-    );
+    assert_eq!(browsers.len(), 500);
     assert!(browsers.contains(&("Chrome".into(), 4)) && devices.contains(&("mobile".into(), 1)));
     assert_eq!((referrers.len(), &referrers[1]), (500, &("t.co".into(), 4)));
 }
@@ -266,7 +238,7 @@ fn a_buffer_that_is_full_of_texts_still_counts_clicks() {
             ..VISIT
         });
     }
-    Classifier::new(&Secret([7; 16])).classify(&buffer, VISIT.unix_second, |_| None, &mut clicks);
+    Classifier::new(&Secret([7; 16])).classify(&buffer, |_| None, &mut clicks);
     assert!(clicks.names.texts().len() < 700);
     let Breakdowns {
         browsers,

@@ -2,6 +2,7 @@
 //! returned, so tests and benchmarks drive it directly.
 
 pub mod clicks;
+pub mod clock;
 pub mod code;
 pub mod feed;
 pub mod hosts;

@@ -69,10 +69,7 @@ impl Breaker {
         if failures >= FAILURES_TO_OPEN {
             self.open(cause);
         } else if failures == 1 {
-            crate::log::warn_sparingly(format_args!(
-                "a call to {} failed: {cause}",
-                self.dependency
-            ));
+            tracing::warn!("a call to {} failed: {cause}", self.dependency);
         }
     }
 

@@ -7,11 +7,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
+use crate::clicks::CLICKS_FILE;
+use crate::store::LINKS_FILE;
+
 pub const KEY_VARIABLE: &str = "HOPWIRE_ADMIN_KEY";
 const FEWEST_KEY_CHARS: usize = 16;
 pub const KEY_FILE: &str = "admin.key";
 /// Exists while a restore swaps files, when the folder holds some of the old and some of the new.
 pub const RESTORING_FILE: &str = "restoring";
+
+/// Which installation last ran here, and how far it had come.
+pub const MARK_FILE: &str = "installation.json";
 
 pub struct DataDir {
     path: PathBuf,
@@ -86,6 +92,23 @@ impl DataDir {
         );
         tracing::info!("the admin key is in {source}");
         Ok(key.into())
+    }
+}
+
+/// A new `links.db` beside what is left of an installation would pass for it, and its links would
+/// get the old ones' clicks.
+pub fn check_has_links(folder: &Path) -> anyhow::Result<()> {
+    let log = format!("{LINKS_FILE}-wal");
+    let remains = [MARK_FILE, CLICKS_FILE, &log]
+        .into_iter()
+        .find(|name| folder.join(name).exists());
+    match remains {
+        Some(name) if !folder.join(LINKS_FILE).exists() => bail!(
+            "{} has {name}, but no {LINKS_FILE}. Put that back, restore a backup with --replace, or \
+             give the --database-url that it ran with; to start anew, choose another --data-dir",
+            folder.display()
+        ),
+        _ => Ok(()),
     }
 }
 

@@ -6,8 +6,9 @@ use hopwire_core::memory::{KeyHasher, Memory};
 use hopwire_core::{Code, Domain, LinkKey};
 use url::Url;
 
+use crate::backup::{self, CopyWatch};
 use crate::budget::Budget;
-use crate::clicks::Clicks;
+use crate::clicks::{CLICKS_FILE, Clicks};
 use crate::config::{Config, Settings};
 use crate::feed::{self, Feed};
 use crate::limits::Limits;
@@ -55,6 +56,7 @@ pub struct Node {
     pub reuse: &'static Reuse,
     pub writer: &'static Writer,
     pub clicks: &'static Clicks,
+    copy_watch: &'static CopyWatch,
     /// One for each worker.
     pub traffic: Box<[Traffic]>,
     #[cfg(feature = "kafka")]
@@ -78,6 +80,7 @@ impl Node {
         admin_key: String,
     ) -> anyhow::Result<&'static Self> {
         let settings = &config.settings;
+        let counters = backup::check_at_start(&store, &config).await?;
         let redis = match &settings.redis_url {
             Some(url) => Some(Redis::open(url, settings.redis_timeout, &store.name).await?),
             None => None,
@@ -118,7 +121,7 @@ impl Node {
         let feed = Feed::start(base, reuse, state);
         let redis_links = RedisLinks::start(base);
         let pools = Pools::start(base).await?;
-        let clicks = Clicks::start(base, feed)?;
+        let clicks = Clicks::start(base, feed).await?;
         redirect::warm::start(base, reuse, redis_links, clicks);
         feed::janitor::start(base, feed);
         tls.inspect(|tls| tls.keep_fresh(&base.tasks));
@@ -137,6 +140,7 @@ impl Node {
             pools,
             reuse,
             clicks,
+            copy_watch: CopyWatch::start(base, counters),
             writer: Writer::start(base, feed, reuse, redis_links),
             traffic: (0..settings.worker_count())
                 .map(|_| Traffic::default())
@@ -176,6 +180,9 @@ impl Node {
     pub fn dependencies(&self) -> Vec<(&'static str, bool)> {
         let mut all = vec![(self.store.db.dialect().name, self.store.db.is_up())];
         all.extend(self.redis.as_ref().map(|redis| ("redis", redis.is_up())));
+        // Named only while it is at fault, since it is no service.
+        let damaged = self.clicks.file.filter(|file| !file.is_up());
+        all.extend(damaged.map(|_| (CLICKS_FILE, false)));
         #[cfg(feature = "kafka")]
         all.extend(self.flusher.map(|flusher| ("kafka", flusher.is_up())));
         all
@@ -190,6 +197,7 @@ impl Node {
             if let Err(problem) = self.pools.stop().await {
                 tracing::warn!("unused codes were not put back: {}", problem.detail);
             }
+            self.copy_watch.finish().await;
             #[cfg(feature = "kafka")]
             if let Some(flusher) = self.flusher {
                 flusher.stop().await;
@@ -198,6 +206,11 @@ impl Node {
         let finish = futures_util::future::join(finish, self.clicks.stop());
         if tokio::time::timeout(PATIENCE, finish).await.is_err() {
             tracing::warn!("stopped without waiting longer for the database or Kafka");
+        }
+        for database in [&*self.store.db].into_iter().chain(self.clicks.file) {
+            if let Err(error) = database.checkpoint().await {
+                tracing::warn!("a database still needs its -wal file: {error}");
+            }
         }
     }
 }

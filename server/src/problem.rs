@@ -94,7 +94,7 @@ impl Problem {
 /// The cause stays in the log: it may name hosts and files.
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        crate::log::warn_sparingly(format_args!("a request failed in the store: {error}"));
+        tracing::warn!("a request failed in the store: {error}");
         Self::unavailable("the database is not available; try again shortly")
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use tokio::runtime::Runtime;
-use tokio::signal::unix::SignalKind;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Config, Settings};
 use crate::data_dir::DataDir;
@@ -32,11 +32,22 @@ pub fn run(config: Config) -> anyhow::Result<()> {
 
     let runtime = runtime(settings)?;
     let result = runtime.block_on(async {
+        let mut hangups = signal(SignalKind::hangup())?;
         let store = Store::open(&config).await?;
         let mut signals = Signals::listen()?;
         let node = Node::start(config, store, base_url, admin_key)
             .await
             .context("cannot start")?;
+        node.tasks.spawn("reload at SIGHUP", async move {
+            while hangups.recv().await.is_some() {
+                if let Some(tls) = node.tls {
+                    tls.reload().await;
+                }
+                tracing::info!(
+                    "SIGHUP: any certificates were read again; other settings need a restart"
+                );
+            }
+        });
         let grpc = node
             .settings()
             .grpc_listen
@@ -98,6 +109,8 @@ pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
         "analytics needs --database-url and --kafka-brokers, as the nodes have them"
     );
     crate::forever(runtime(settings)?).block_on(async {
+        // Listening is enough to keep it from ending the process.
+        let _hangups = signal(SignalKind::hangup())?;
         let store = crate::forever(Store::open(config).await?);
         let (mut signals, tasks) = (
             Signals::listen()?,

@@ -81,6 +81,10 @@ pub struct Point {
     pub links_made: u64,
 }
 
+/// The start of 2020, before any Hopwire ran. An earlier click was dated by a wrong clock. It counts
+/// in the first point of a series, and does not stretch that over decades.
+const EARLIEST: Quarter = Quarter(1_753_152);
+
 impl Report {
     /// `rollup` holds the clicks of `range`, which is as much of the window as is still kept.
     pub fn new(
@@ -90,7 +94,10 @@ impl Report {
         links_made: &Series,
         mut rollup: Rollup,
     ) -> Result<Self, WindowError> {
-        let first = |series: &Series| Some(series.within(range.clone()).next()?.0);
+        let first = |series: &Series| {
+            let mut quarters = series.within(range.clone()).map(|(quarter, _)| quarter);
+            quarters.find(|&quarter| quarter >= EARLIEST)
+        };
         let from = window.start([clicks, links_made].into_iter().filter_map(first).min());
         let point = |start| Point {
             start,

@@ -11,12 +11,22 @@ const MOST_GAPS: usize = 1_024;
 pub struct Seen(Vec<[u64; 2]>);
 
 impl Seen {
+    pub fn contains(&self, number: u64) -> bool {
+        self.0
+            .get(self.place_of(number))
+            .is_some_and(|&[first, _]| first <= number)
+    }
+
+    fn place_of(&self, number: u64) -> usize {
+        self.0.partition_point(|&[_, last]| last < number)
+    }
+
     /// Whether `number` is new.
     pub fn insert(&mut self, number: u64) -> bool {
-        let at = self.0.partition_point(|&[_, last]| last < number);
-        if self.0.get(at).is_some_and(|&[first, _]| first <= number) {
+        if self.contains(number) {
             return false;
         }
+        let at = self.place_of(number);
         self.0.insert(at, [number, number]);
         let mut surplus = self.0.len().saturating_sub(MOST_GAPS + 1);
         self.0.dedup_by(|later, earlier| {

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::config::Config;
 use crate::pool::encoder_of;
-use crate::store::Store;
+use crate::store::{Counters, Store};
 
 const FEWEST_CODES: u64 = 100_000_000;
 /// Times the root of the backup's age in seconds. A steady rate would be either too low for a
@@ -36,11 +36,8 @@ pub struct Known {
     pub skip: Option<u64>,
     /// How far the installation had come, if its later data can still be read.
     pub later: Option<Counters>,
-}
-
-pub struct Counters {
-    pub head: Version,
-    pub sequences: BTreeMap<String, u64>,
+    /// Perhaps nothing was lost, as after a failover, and nodes may keep their caches and sessions.
+    pub may_be_whole: bool,
 }
 
 /// What became of a code space that a pool uses.
@@ -63,7 +60,7 @@ pub async fn leap(
          decides how many codes are skipped"
     );
     let since = |time| Duration::try_from(now.duration_since(time)).unwrap_or_default();
-    let (feed, stored) = (store.feed_state().await?, store.sequences().await?);
+    let (feed, stored) = (store.feed_state().await?, store.counters().await?.sequences);
     let usual = usual_leap(since(made_at), feed.links).max(known.skip.unwrap_or(0));
     let in_backup = |name: &str| stored.get(name).copied().unwrap_or(0);
     let later = |name: &str| {
@@ -112,9 +109,14 @@ pub async fn leap(
     }
     // Stamps in Redis and the ids of events carry versions.
     let by_clock = Version(since(FEED_EPOCH).as_millis() as u64 * VERSIONS_A_MILLISECOND);
-    let head = known.later.as_ref().map_or(feed.head, |later| later.head);
+    let head = known
+        .later
+        .as_ref()
+        .map_or(feed.head, |later| Version(later.head).max(feed.head));
     let version = by_clock.max(head.next());
-    store.leap_to(version, &sequences).await?;
+    store
+        .leap_to((!known.may_be_whole).then_some(version), &sequences)
+        .await?;
     Ok(skipped)
 }
 

@@ -6,17 +6,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use hopwire_core::Version;
+
 use jiff::Timestamp;
 
-use super::leap::{Counters, Known, Skipped, leap};
+use super::copies::Mark;
+use super::leap::{Known, Skipped, leap};
+use super::replaced::{Kept, Replaced};
 use super::scratch::{Scratch, sync};
-use super::snapshot::{if_there, read_only};
+use super::snapshot::if_there;
 use super::{STANDARD_STREAM, archive};
 use crate::clicks::{self, CLICKS_FILE, SPOOL_FOLDER};
 use crate::config::Config;
-use crate::data_dir::{DataDir, KEY_FILE, RESTORING_FILE};
-use crate::store::{LINKS_FILE, Store};
+use crate::data_dir::{DataDir, KEY_FILE, MARK_FILE, RESTORING_FILE};
+use crate::store::{Counters, LINKS_FILE, Store};
 
 /// Postgres takes a moment to notice that a node has gone.
 const SESSIONS_END_WITHIN: Duration = Duration::from_secs(3);
@@ -28,6 +30,8 @@ pub struct Restored {
     pub skipped: Vec<Skipped>,
     /// Where the data that was in the folder is now.
     pub replaced: Option<PathBuf>,
+    /// What was taken over from that data, if it is later than the backup and could be read.
+    pub kept: Option<Kept>,
 }
 
 impl Restored {
@@ -37,6 +41,7 @@ impl Restored {
             links: store.feed_state().await?.links,
             skipped,
             replaced: None,
+            kept: None,
         })
     }
 }
@@ -72,12 +77,36 @@ pub async fn restore(
     let scratch = Scratch::inside(&data)?;
     let (store, made_at) = open(&mut config, file, &scratch).await?;
     // What is replaced is often damaged, and then tells nothing.
-    let later = counters_in(&data.join(LINKS_FILE), &store.name).ok();
-    let head = store.feed_state().await?.head;
+    let replaced = Replaced::open(&data.join(LINKS_FILE), &store.name).ok();
     // An older copy tells nothing either.
-    let later = later.filter(|later| later.head > head);
-    let skipped = leap(&store, &config, made_at, &Known { skip, later }).await?;
-    let mut restored = Restored::of(&store, made_at, skipped).await?;
+    let in_backup = store.counters().await?;
+    let is_later = |counters: &Counters| counters.is_past(&in_backup);
+    let in_replaced = replaced
+        .as_ref()
+        .and_then(|old| old.counters().ok())
+        .filter(is_later);
+    let kept = match replaced.filter(|_| in_replaced.is_some()) {
+        Some(replaced) => replaced.repeat_in(&store).await.ok(),
+        None => None,
+    };
+    let in_mark = Mark::counters_in(&data, &store).filter(is_later);
+    let later = (in_mark.into_iter().chain(in_replaced))
+        .reduce(|one, other| if one.is_past(&other) { one } else { other });
+    let skipped = leap(
+        &store,
+        &config,
+        made_at,
+        &Known {
+            skip,
+            later,
+            may_be_whole: false,
+        },
+    )
+    .await?;
+    let mut restored = Restored {
+        kept,
+        ..Restored::of(&store, made_at, skipped).await?
+    };
     drop(store);
     restored.replaced = swap(scratch.path(), &data)
         .with_context(|| format!("cannot move files in {}", data.display()))?;
@@ -101,7 +130,23 @@ pub async fn restore_in_place(config: Config, skip: Option<u64>) -> anyhow::Resu
     let made_at = store.marked_time().await?.context(
         "no server has ever run on it, so it is not a restored one; check which database it is",
     )?;
-    let skipped = leap(&store, &config, made_at, &Known { skip, later: None }).await?;
+    let in_store = store.counters().await?;
+    let later = Mark::counters_in(data, &store).filter(|mark| mark.is_past(&in_store));
+    let skipped = leap(
+        &store,
+        &config,
+        made_at,
+        &Known {
+            skip,
+            later,
+            may_be_whole: false,
+        },
+    )
+    .await?;
+    // It may be a copy too, and the next start would then skip again.
+    if !store.is_shared() {
+        if_there(fs::remove_file(data.join(MARK_FILE)))?;
+    }
     Restored::of(&store, made_at, skipped).await
 }
 
@@ -149,24 +194,11 @@ async fn check_no_sessions(store: &Store) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Fails if the file is of another installation. It is neither migrated nor changed.
-fn counters_in(path: &Path, installation: &str) -> rusqlite::Result<Counters> {
-    let database = read_only(path)?;
-    let sql = "SELECT head FROM feed, installation WHERE name = ?1";
-    let head: i64 = database.query_row(sql, [installation], |row| row.get(0))?;
-    let mut sequences = database.prepare("SELECT name, next FROM sequences")?;
-    let rows = sequences.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
-    Ok(Counters {
-        head: Version(head as u64),
-        sequences: rows.collect::<Result<_, _>>()?,
-    })
-}
-
 /// The names in a data folder that a restore replaces. A database's log must stay with it.
 fn data_in(folder: &Path) -> Vec<String> {
     let with_logs = |name| ["", "-wal", "-shm"].map(|ending| format!("{name}{ending}"));
     let names = [LINKS_FILE, CLICKS_FILE].into_iter().flat_map(with_logs);
-    let names = names.chain([SPOOL_FOLDER.into()]);
+    let names = names.chain([SPOOL_FOLDER, MARK_FILE].map(String::from));
     names.filter(|name| folder.join(name).exists()).collect()
 }
 

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::output;
-use crate::backup::{self, Restored, Skipped};
+use crate::backup::{self, Kept, Restored, Skipped};
 use crate::config::Config;
 use crate::serve;
 
@@ -76,6 +76,7 @@ pub fn restore(matches: &ArgMatches) -> anyhow::Result<()> {
         links,
         skipped,
         replaced,
+        kept,
     } = restored.with_context(|| format!("cannot restore {what}"))?;
 
     let verdict = if options.check { "Whole" } else { "Restored" };
@@ -92,6 +93,17 @@ pub fn restore(matches: &ArgMatches) -> anyhow::Result<()> {
         ))?;
     }
     if let Some(folder) = replaced {
+        match kept {
+            Some(Kept {
+                keys,
+                blocked_hosts,
+            }) => output::line(format_args!(
+                "Kept from the old data: revoked or rotated keys, {keys}; blocked hosts, {blocked_hosts}."
+            ))?,
+            None => output::line(
+                "The old data shows no later changes. If keys were revoked or hosts blocked since the backup, repeat that.",
+            )?,
+        }
         output::line(format_args!("The old data is in {}.", folder.display()))?;
     }
     Ok(())

@@ -11,7 +11,7 @@ mod migrate;
 mod output;
 mod remote;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
@@ -38,7 +38,9 @@ pub fn run() -> ExitCode {
             Remote::from_arg_matches(&matches).map_or_else(|error| error.exit(), Remote::run)
         }
     };
-    result.map_or_else(fail, |()| ExitCode::SUCCESS)
+    let code = result.map_or_else(fail, |()| ExitCode::SUCCESS);
+    let _ = log::Stderr.flush();
+    code
 }
 
 fn fail(error: anyhow::Error) -> ExitCode {
@@ -48,7 +50,8 @@ fn fail(error: anyhow::Error) -> ExitCode {
     {
         return ExitCode::from(141);
     }
-    eprintln!("error: {}", output::printable(&format!("{error:#}")));
+    let line = format!("error: {}\n", output::printable(&format!("{error:#}")));
+    let _ = log::Stderr.write_all(line.as_bytes());
     error
         .downcast_ref()
         .map_or(ExitCode::FAILURE, Failure::exit_code)

@@ -11,9 +11,9 @@ use super::Counters;
 use super::countries::Countries;
 use super::spool::Spool;
 use super::thread::Thread;
-use crate::log::warn_sparingly;
+
 use crate::node::Base;
-use crate::pace;
+use crate::{budget, pace};
 
 /// At most 80 MB, and five seconds of one core's clicks, for when the disk stalls. Each worker
 /// adds a place, so that they can all hand over at once.
@@ -44,7 +44,8 @@ impl Collector {
         counters: &'static Counters,
     ) -> anyhow::Result<Self> {
         let settings = base.settings();
-        let (full, buffers) = sync_channel(WAITING_BUFFERS + settings.worker_count());
+        let (full, buffers) =
+            sync_channel(budget::scaled(WAITING_BUFFERS) + settings.worker_count());
         let spare = crate::forever(Mutex::new(Vec::new()));
         let waiting = crate::forever(AtomicUsize::new(0));
         let work = Work {
@@ -70,7 +71,7 @@ impl Collector {
             full,
             spare,
             waiting,
-            behind_from: WAITING_WHEN_BEHIND + settings.worker_count(),
+            behind_from: budget::scaled(WAITING_WHEN_BEHIND) + settings.worker_count(),
             counters,
             thread,
         })
@@ -167,19 +168,5 @@ impl Work {
             Err(error) => self.counters.lose(clicks, error),
         }
         self.batch.clicks.clear();
-    }
-}
-
-impl Counters {
-    fn lose(&self, clicks: usize, cause: impl std::fmt::Display) {
-        let total = self.lost.fetch_add(clicks as u64, Relaxed) + clicks as u64;
-        warn_sparingly(format_args!(
-            "{total} clicks have been lost so far: {cause}"
-        ));
-    }
-
-    pub(super) fn skip(&self, what: &str, cause: impl std::fmt::Display) {
-        let total = self.malformed.fetch_add(1, Relaxed) + 1;
-        warn_sparingly(format_args!("skipped {what} ({total} so far): {cause}"));
     }
 }

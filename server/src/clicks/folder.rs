@@ -14,7 +14,7 @@ use super::spool::Spool;
 use super::tables::{Result, Tables};
 use super::thread::{Stop, Thread};
 use crate::feed::Feed;
-use crate::log::warn_sparingly;
+use crate::store::Store;
 use crate::tasks::Tasks;
 
 /// With the workers' half second, a click shows after one.
@@ -32,6 +32,7 @@ pub trait Source: Send + 'static {
 }
 
 pub struct Folder {
+    store: &'static Store,
     fold: Fold,
     retention: Retention,
     expire_at: Instant,
@@ -39,8 +40,14 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn new(tables: Tables, retention: Retention, counters: &'static Counters) -> Self {
+    pub fn new(
+        store: &'static Store,
+        tables: Tables,
+        retention: Retention,
+        counters: &'static Counters,
+    ) -> Self {
         Self {
+            store,
             fold: Fold::new(tables, Limits::default()),
             retention,
             expire_at: Instant::now(),
@@ -70,7 +77,7 @@ impl Folder {
                 Ok(()) => {}
                 Err(_) if is_stopping => return,
                 Err(error) => {
-                    warn_sparingly(format_args!("clicks are waiting for the store: {error}"));
+                    tracing::warn!("clicks are waiting for the store: {error}");
                     stop.sleep_until(began + FOLD_EVERY);
                 }
             }
@@ -90,7 +97,7 @@ impl Folder {
     fn tidy(&mut self, stop: &Stop) -> Result<()> {
         let began = Instant::now();
         if self.expire_at <= began {
-            self.fold.expire(self.retention, Timestamp::now())?;
+            self.fold.expire(self.retention, self.store.surely_now())?;
             self.expire_at = began + EXPIRE_EVERY;
         }
         while began.elapsed() < TIDY_FOR && !stop.is_asked() && self.fold.tidy()? {}

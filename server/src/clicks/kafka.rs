@@ -6,27 +6,28 @@ use anyhow::Context;
 use futures_util::future::try_join_all;
 use hopwire_core::clicks::{Batch, Quarter};
 use jiff::Timestamp;
-use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, Message};
 use serde::Deserialize;
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Counters;
+use super::deliveries::{Deliveries, Delivery};
 use super::folder::Source;
 use super::offsets::Offsets;
 use super::pending::{LinksMade, Pending};
 use super::spool::Spool;
+use super::tables::Tables;
 use super::thread::{Stop, Thread};
 use crate::config::Settings;
 use crate::kafka::{Cause, DEADLINE, LINKS_TOPIC, Logs, client_config, ensure_topic};
-use crate::log::warn_sparingly;
 use crate::node::Base;
 use crate::store::Store;
 
-const TOPIC: &str = "hopwire.clicks";
+pub(super) const TOPIC: &str = "hopwire.clicks";
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(500);
 const LEAVE_WITHIN: Duration = Duration::from_millis(500);
@@ -38,14 +39,16 @@ const EVENT_BITS: u32 = 20;
 pub fn start_sender(
     base: &'static Base,
     spool: &'static Spool,
+    tables: Tables,
     counters: &'static Counters,
 ) -> Thread {
     let runtime = Handle::current();
     Thread::start(&base.tasks, "click sender", move |stop| {
-        while let Err(error) = send(base, spool, counters, &runtime, stop)
+        let mut deliveries = Deliveries::new(base, tables, counters);
+        while let Err(error) = send(base, spool, &mut deliveries, counters, &runtime, stop)
             && !stop.is_asked()
         {
-            warn_sparingly(format_args!("clicks are waiting for Kafka: {error:#}"));
+            tracing::warn!("clicks are waiting for Kafka: {error:#}");
             stop.sleep_until(Instant::now() + RETRY);
         }
     })
@@ -56,6 +59,7 @@ pub fn start_sender(
 fn send(
     base: &Base,
     spool: &Spool,
+    deliveries: &mut Deliveries,
     counters: &Counters,
     runtime: &Handle,
     stop: &Stop,
@@ -70,15 +74,16 @@ fn send(
     let mut producer: Option<FutureProducer<Logs>> = None;
     loop {
         let (is_stopping, mut taken) = (stop.is_asked(), 0);
-        let batches = std::iter::from_fn(|| spool.next(&mut taken, counters)).take(BATCHES_AT_ONCE);
+        let batches = std::iter::from_fn(|| spool.next(&mut taken, counters));
+        let batches = Vec::from_iter(batches.take(BATCHES_AT_ONCE));
         // A stream keeps to one partition, and so to its order.
-        let message = |batch: Batch| {
+        let message = |batch: &Batch| {
             (
                 format!("{}/{:016x}", base.store.name, batch.id.stream),
                 batch.to_json_lines(),
             )
         };
-        let messages = Vec::from_iter(batches.map(message));
+        let messages = Vec::from_iter(batches.iter().map(message));
         if !messages.is_empty() {
             let producer = match &mut producer {
                 Some(producer) => producer,
@@ -90,11 +95,20 @@ fn send(
             let sent = messages.iter().map(|(key, lines)| {
                 producer.send(FutureRecord::to(TOPIC).key(key).payload(lines), DEADLINE)
             });
-            runtime
+            let places = runtime
                 .block_on(try_join_all(sent))
                 .map_err(|(error, _)| error)?;
+            for (batch, place) in batches.iter().zip(places) {
+                deliveries.note(Delivery {
+                    batch: batch.id,
+                    clicks: batch.clicks.list.len(),
+                    partition: place.partition,
+                    offset: place.offset,
+                });
+            }
         }
         spool.remove(taken);
+        deliveries.keep_account(is_stopping);
         if messages.len() < BATCHES_AT_ONCE {
             if is_stopping {
                 return Ok(());
@@ -102,6 +116,23 @@ fn send(
             stop.sleep_until(Instant::now() + LOOK_EVERY);
         }
     }
+}
+
+pub(super) fn consumer_config(settings: &Settings, installation: &str) -> ClientConfig {
+    let mut config = client_config(settings);
+    config
+        .set("group.id", format!("hopwire-{}", installation))
+        .set("auto.offset.reset", "earliest")
+        .set("enable.auto.commit", "false")
+        // How long a dead consumer's partitions wait: the least that brokers allow by default.
+        .set("session.timeout.ms", "6000")
+        .set("heartbeat.interval.ms", "500")
+        .set("topic.metadata.refresh.interval.ms", "10000")
+        // The defaults would fetch over 100 MB ahead, and then rest for a second.
+        .set("queued.max.messages.kbytes", "4096")
+        .set("fetch.max.bytes", "2000000")
+        .set("fetch.queue.backoff.ms", "10");
+    config
 }
 
 /// A member of the installation's consumer group.
@@ -128,19 +159,7 @@ impl FromKafka {
         store: &'static Store,
         counters: &'static Counters,
     ) -> anyhow::Result<Self> {
-        let mut config = client_config(settings);
-        config
-            .set("group.id", format!("hopwire-{}", store.name))
-            .set("auto.offset.reset", "earliest")
-            .set("enable.auto.commit", "false")
-            // How long a dead consumer's partitions wait: the least that brokers allow by default.
-            .set("session.timeout.ms", "6000")
-            .set("heartbeat.interval.ms", "500")
-            .set("topic.metadata.refresh.interval.ms", "10000")
-            // The defaults would fetch over 100 MB ahead, and then rest for a second.
-            .set("queued.max.messages.kbytes", "4096")
-            .set("fetch.max.bytes", "2000000")
-            .set("fetch.queue.backoff.ms", "10");
+        let config = consumer_config(settings, &store.name);
         Ok(Self {
             consumer: crate::forever(
                 config
@@ -168,7 +187,7 @@ impl FromKafka {
 
     fn warn(&self, error: &anyhow::Error) {
         let cause = self.consumer.context().explain(error);
-        warn_sparingly(format_args!("cannot read clicks from Kafka: {cause}"));
+        tracing::warn!("cannot read clicks from Kafka: {cause}");
     }
 
     /// Passes over what belongs to another installation on the same brokers.

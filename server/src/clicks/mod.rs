@@ -10,6 +10,9 @@
 
 mod collector;
 mod countries;
+#[cfg(feature = "kafka")]
+mod deliveries;
+mod file;
 mod fold;
 mod folder;
 #[cfg(feature = "kafka")]
@@ -28,12 +31,14 @@ mod tables;
 mod tests;
 mod thread;
 
-use std::sync::atomic::AtomicU64;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Context;
 
 use collector::Collector;
 pub use countries::Countries;
+pub use file::{CLICKS_FILE, open_file};
 use folder::{Folder, FromSpool};
 #[cfg(feature = "kafka")]
 pub use offsets::Offsets;
@@ -48,17 +53,10 @@ use crate::config::Settings;
 use crate::feed::Feed;
 use crate::forever;
 use crate::node::Base;
-use crate::store::{Sqlite, Store};
+use crate::store::Database;
 
 /// Inside the data folder.
 pub const SPOOL_FOLDER: &str = "spool";
-pub const CLICKS_FILE: &str = "clicks.db";
-
-const SQLITE_MIGRATIONS: [&str; 1] = [include_str!(
-    "../../../migrations/sqlite/clicks/0001_clicks.sql"
-)];
-/// Rows are large, so large pages save calls.
-const SQLITE_TUNING: &str = "PRAGMA page_size = 16384";
 
 #[derive(Default)]
 pub struct Counters {
@@ -68,10 +66,24 @@ pub struct Counters {
     pub malformed: AtomicU64,
 }
 
+impl Counters {
+    fn lose(&self, clicks: usize, cause: impl Display) {
+        let total = self.lost.fetch_add(clicks as u64, Relaxed) + clicks as u64;
+        tracing::warn!("{total} clicks have been lost so far: {cause}");
+    }
+
+    fn skip(&self, what: &str, cause: impl Display) {
+        let total = self.malformed.fetch_add(1, Relaxed) + 1;
+        tracing::warn!("skipped {what} ({total} so far): {cause}");
+    }
+}
+
 pub struct Clicks {
     pub reports: Reports,
     pub countries: Option<Countries>,
     pub counters: &'static Counters,
+    /// The statistics' own database, unless they are in Postgres.
+    pub file: Option<&'static dyn Database>,
     spool: &'static Spool,
     collector: Collector,
     /// In the order in which clicks pass through them.
@@ -79,9 +91,16 @@ pub struct Clicks {
 }
 
 impl Clicks {
-    pub fn start(base: &'static Base, feed: &'static Feed) -> anyhow::Result<&'static Self> {
+    pub async fn start(base: &'static Base, feed: &'static Feed) -> anyhow::Result<&'static Self> {
         let (settings, store, tasks) = (base.settings(), &base.store, &base.tasks);
-        let (tables, counters) = (tables(settings, store)?, forever(Counters::default()));
+        let file: Option<&'static dyn Database> = match store.is_shared() {
+            true => None,
+            false => Some(Box::leak(file::open_for(store, &settings.data_dir).await?)),
+        };
+        let (tables, counters) = (
+            Tables::new(file.unwrap_or(&*store.db)),
+            forever(Counters::default()),
+        );
         let path = settings.data_dir.join(SPOOL_FOLDER);
         let spool = Spool::open(&path, settings.click_spool_size as u64);
         let spool = forever(spool.with_context(|| format!("cannot open {}", path.display()))?);
@@ -92,14 +111,14 @@ impl Clicks {
             .transpose()?;
         let collector = Collector::start(base, countries.clone(), spool, counters)?;
 
-        let folder = Folder::new(tables.clone(), Retention::of(settings), counters);
+        let folder = Folder::new(store, tables.clone(), Retention::of(settings), counters);
         let mut threads = Vec::new();
         if settings.kafka_brokers.is_empty() {
             threads.push(folder.start(tasks, FromSpool::new(spool, feed, counters)));
         } else {
             #[cfg(feature = "kafka")]
             {
-                threads.push(kafka::start_sender(base, spool, counters));
+                threads.push(kafka::start_sender(base, spool, tables.clone(), counters));
                 if settings.fold_clicks {
                     threads.push(
                         folder.start(tasks, kafka::FromKafka::new(settings, store, counters)?),
@@ -112,6 +131,7 @@ impl Clicks {
             reports,
             countries,
             counters,
+            file,
             spool,
             collector,
             threads,
@@ -139,28 +159,20 @@ impl Clicks {
 #[cfg(feature = "kafka")]
 pub async fn fold_alone<T>(
     settings: &'static Settings,
-    store: &'static Store,
+    store: &'static crate::store::Store,
     tasks: &'static crate::tasks::Tasks,
     until: impl Future<Output = T>,
 ) -> anyhow::Result<T> {
     let counters = forever(Counters::default());
-    let folder = Folder::new(tables(settings, store)?, Retention::of(settings), counters);
+    let folder = Folder::new(
+        store,
+        Tables::new(&*store.db),
+        Retention::of(settings),
+        counters,
+    );
     let thread = folder.start(tasks, kafka::FromKafka::new(settings, store, counters)?);
     let result = until.await;
     // What is not yet stored stays in Kafka.
     let _ = tokio::time::timeout(crate::kafka::DEADLINE, thread.stop()).await;
     Ok(result)
-}
-
-/// On SQLite, clicks have a file of their own, so that folding never holds up a write to a link.
-fn tables(settings: &Settings, store: &'static Store) -> anyhow::Result<Tables> {
-    if store.is_shared() {
-        return Ok(Tables::new(&*store.db));
-    }
-    Ok(Tables::new(forever(open_file(&settings.data_dir)?)))
-}
-
-/// Opens or makes the file in this data folder, and migrates it.
-pub fn open_file(folder: &std::path::Path) -> anyhow::Result<Sqlite> {
-    Sqlite::open(&folder.join(CLICKS_FILE), &SQLITE_MIGRATIONS, SQLITE_TUNING)
 }

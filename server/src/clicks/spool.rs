@@ -12,7 +12,6 @@ use hopwire_core::clicks::{Batch, BatchId};
 use parking_lot::Mutex;
 
 use super::Counters;
-use crate::log::warn_sparingly;
 
 /// The least that a file takes on most file systems.
 const BLOCK_BYTES: u64 = 4_096;
@@ -84,7 +83,7 @@ impl Spool {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
                 // Too many open files, say. A later try may do better.
                 Err(error) => {
-                    warn_sparingly(format_args!("cannot read {}: {error}", path.display()));
+                    tracing::warn!("cannot read {}: {error}", path.display());
                     return None;
                 }
             };

@@ -314,7 +314,7 @@ impl Tables {
         self.runtime.block_on(self.db.read(sql, &mut each))
     }
 
-    fn rows<T: Send>(
+    pub(super) fn rows<T: Send>(
         &self,
         sql: Sql<'_>,
         convert: impl Fn(&dyn Row) -> Result<T> + Send + Sync,

@@ -171,6 +171,7 @@ impl Feed {
             self.reload_tables().await?;
             let lost = self.progress.lock().lost;
             if let Some(seen) = lost {
+                store.mark_as_copy().await?;
                 store
                     .skip_feed_to(Version(seen.0 + SKIP_AFTER_LOSS))
                     .await?;

@@ -84,16 +84,25 @@ pub async fn ensure_topic(settings: &Settings, topic: &str) -> anyhow::Result<()
     }
 }
 
+/// Whether the brokers have answered that they have no such topic or partition.
+pub fn is_missing(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{UnknownPartition, UnknownTopic, UnknownTopicOrPartition};
+    matches!(
+        error.rdkafka_error_code(),
+        Some(UnknownPartition | UnknownTopic | UnknownTopicOrPartition)
+    )
+}
+
 /// The library reports each attempt to reconnect, which would flood the log.
 pub struct Logs;
 
 impl ClientContext for Logs {
     fn log(&self, _: RDKafkaLogLevel, _: &str, message: &str) {
-        crate::log::warn_sparingly(format_args!("kafka: {message}"));
+        tracing::warn!("kafka: {message}");
     }
 
     fn error(&self, _: KafkaError, reason: &str) {
-        crate::log::warn_sparingly(format_args!("kafka: {reason}"));
+        tracing::warn!("kafka: {reason}");
     }
 }
 

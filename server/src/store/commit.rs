@@ -6,6 +6,7 @@ use hopwire_core::clicks::Subject;
 use hopwire_core::{Link, LinkId, Owner, Version};
 use jiff::Timestamp;
 
+use super::feed::{FEED, IS_FEED};
 use super::history::{self, Revision};
 use super::list::words_of;
 use super::{Row, Sql, Store, StoreError, Value, WriteError, indexes, values};
@@ -131,11 +132,11 @@ impl Store {
             ),
         ]);
         let edits = Sql::each(
-            "INSERT INTO edits (domain, code, version) VALUES ($1, $2, (SELECT head FROM feed))",
+            "INSERT INTO edits (domain, code, version) VALUES ($1, $2, (SELECT max(head) FROM feed))",
             (edits_by_link.iter().filter_map(|edits| edits.last()))
                 .map(|link| values![link.id.domain(), link.code.as_str()]),
         );
-        self.commit_with_outbox(steps, created.len(), Some(edits), [changes, events], now)
+        self.commit_with_outbox(steps, created.len(), Some(edits), [changes, events])
             .await
     }
 
@@ -145,29 +146,34 @@ impl Store {
         steps: Vec<Sql<'a>>,
         changes: &'a [u8],
     ) -> Result<Version, WriteError> {
-        self.commit_with_outbox(steps, 0, None, [changes, &[]], Timestamp::now())
+        self.commit_with_outbox(steps, 0, None, [changes, &[]])
             .await
     }
 
     /// `numbered` runs once the commit has its version, as `feed.head`.
     async fn commit_with_outbox<'a>(
         &self,
-        mut steps: Vec<Sql<'a>>,
+        steps: Vec<Sql<'a>>,
         new_links: usize,
         numbered: Option<Sql<'a>>,
         [changes, events]: [&'a [u8]; 2],
-        now: Timestamp,
     ) -> Result<Version, WriteError> {
         // Last, because every writer in the cluster queues for this row.
-        let count = "UPDATE feed SET head = head + 1, links = links + $1, bytes = bytes + $2";
-        let add = "INSERT INTO outbox (version, created_at, bytes, changes, events)
-                   SELECT head, $1, bytes, $2, $3 FROM feed RETURNING version";
+        let count = format!(
+            "UPDATE feed SET head = head + 1, links = links + $1, bytes = bytes + $2 WHERE {IS_FEED}"
+        );
+        let add = format!(
+            "INSERT INTO outbox (version, created_at, bytes, changes, events)
+             SELECT head, {}, bytes, $1, $2 FROM {FEED} RETURNING version",
+            self.db.dialect().now
+        );
+        let mut steps = steps;
         steps.push(Sql::new(
-            count,
+            &count,
             values![new_links, changes.len() + events.len()],
         ));
         steps.extend(numbered);
-        steps.push(Sql::new(add, values![now, changes, events]));
+        steps.push(Sql::new(&add, values![changes, events]));
         let version = self.db.returning(&steps, |row| row.int(0)).await?.pop();
         version
             .map(Version)

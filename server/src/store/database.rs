@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use hopwire_core::{Domain, LinkId, Owner, Version};
@@ -24,8 +25,14 @@ pub trait Database: Send + Sync {
         Ok(())
     }
 
-    /// Changes the schema outside a migration: with no deadline, and on one node at a time.
-    async fn maintain(&self, script: &str) -> Result<(), StoreError>;
+    /// Makes the index `links_by_fingerprint` if it is missing: with no deadline, on one node at a
+    /// time, and while the others go on writing.
+    async fn index_fingerprints(&self) -> Result<(), StoreError>;
+
+    /// Leaves the database's file complete in itself, at a stop. No later write returns.
+    async fn checkpoint(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// False while calls keep failing.
     fn is_up(&self) -> bool;
@@ -82,6 +89,8 @@ pub struct Dialect {
     pub like: &'static str,
     /// Ends a subquery that picks rows to claim.
     pub skip_locked: &'static str,
+    /// The database's own clock, in microseconds.
+    pub now: &'static str,
     /// A query for the bytes that the database takes on disk.
     pub size: &'static str,
 }
@@ -162,6 +171,7 @@ value_from! {
     usize: number => Self::Int(number as i64);
     bool: flag => Self::Int(flag.into());
     Timestamp: time => Self::Int(time.as_microsecond());
+    Duration: span => Self::Int(span.as_micros() as i64);
     LinkId: id => id.0.into();
     Version: version => version.0.into();
     Domain: domain => Self::Int(domain.0.into());
@@ -261,6 +271,9 @@ impl From<WriteError> for StoreError {
         Self::new(error)
     }
 }
+
+/// What follows the table in the index of fingerprints.
+pub(super) const BY_FINGERPRINT: &str = "(fingerprint) WHERE fingerprint IS NOT NULL";
 
 /// The scripts that a database at schema version `stored` has yet to run.
 pub(super) fn pending<T>(scripts: &[T], stored: i64) -> anyhow::Result<&[T]> {

@@ -1,7 +1,9 @@
 //! The outbox, as the nodes follow it and as Kafka gets it.
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use hopwire_core::{Code, Domain, LinkKey, Version};
-use jiff::Timestamp;
 
 use super::{Row, Sql, Store, StoreError, values};
 
@@ -9,6 +11,11 @@ use super::{Row, Sql, Store, StoreError, values};
 const READ_ROWS: u64 = 1_024;
 const READ_BYTES: u64 = 4 << 20;
 
+/// The one row of `feed`, and a condition that finds it for an update. While any snapshot is open,
+/// Postgres keeps each version that the row has had, and any other way would read them all.
+pub(super) const FEED: &str = "(SELECT * FROM feed ORDER BY head DESC LIMIT 1) AS feed";
+pub(super) const IS_FEED: &str = "head >= (SELECT max(head) FROM feed)";
+const FLUSHED: &str = "(SELECT * FROM flushed ORDER BY version DESC LIMIT 1) AS flushed";
 /// The lease of the node that sends the outbox to Kafka.
 pub const FLUSHER_JOB: &str = "kafka flusher";
 
@@ -76,7 +83,7 @@ impl Store {
         let sql = format!(
             "SELECT feed.head, feed.links, flushed.version, feed.bytes - flushed.bytes,
                     next.version, next.bytes, next.{column}
-             FROM (SELECT * FROM feed LIMIT 1) AS feed LEFT JOIN flushed ON flushed.only_row = 0
+             FROM {FEED} LEFT JOIN {FLUSHED} ON true
              LEFT JOIN (SELECT version, bytes, {column} FROM outbox
                         WHERE version > $1 AND version < {READ_ROWS} + (SELECT version {first})
                         AND bytes <= {READ_BYTES} + (SELECT bytes {first})
@@ -111,8 +118,10 @@ impl Store {
 
     /// Moves the feed's counter to `version` or beyond. The gap makes every node start afresh.
     pub async fn skip_feed_to(&self, version: Version) -> Result<(), StoreError> {
-        let sql = "UPDATE feed SET head = $1, edits_floor = $1 WHERE head < $1";
-        Ok(self.db.execute(&[Sql::new(sql, values![version])]).await?)
+        let sql = format!(
+            "UPDATE feed SET head = $1, edits_floor = $1 WHERE {IS_FEED} AND head + 0 < $1"
+        );
+        Ok(self.db.execute(&[Sql::new(&sql, values![version])]).await?)
     }
 
     /// The latest edits, and the version after which none is left out.
@@ -134,9 +143,10 @@ impl Store {
         // Read second: if a trim came between, the floor is higher than it need be, never lower.
         let floor = self
             .db
-            .row(Sql::new("SELECT edits_floor FROM feed", []), |row| {
-                row.int(0)
-            })
+            .row(
+                Sql::new(&format!("SELECT edits_floor FROM {FEED}"), []),
+                |row| row.int(0),
+            )
             .await?;
         Ok((Version(floor), edits))
     }
@@ -147,37 +157,47 @@ impl Store {
             values![keep],
         );
         if let Some(floor) = self.db.rows(sql, |row| row.int(0)).await?.pop() {
+            let raise =
+                format!("UPDATE feed SET edits_floor = $1 WHERE {IS_FEED} AND edits_floor < $1");
             let steps = [
                 Sql::new("DELETE FROM edits WHERE version <= $1", values![floor]),
-                Sql::new(
-                    "UPDATE feed SET edits_floor = $1 WHERE edits_floor < $1",
-                    values![floor],
-                ),
+                Sql::new(&raise, values![floor]),
             ];
             self.db.execute(&steps).await?;
         }
         Ok(())
     }
 
-    /// Deletes up to `limit` rows that are older than `before`, not past `through` and not owed
-    /// to Kafka, and says how many.
+    /// Deletes up to `limit` rows in `range` that are older than `age` and not owed to Kafka, and
+    /// returns their versions. The start spares it the rows that an open snapshot keeps.
     pub async fn trim_outbox(
         &self,
-        through: Version,
-        before: Timestamp,
+        range: RangeInclusive<Version>,
+        age: Duration,
         limit: usize,
-    ) -> Result<usize, StoreError> {
-        let sql = "DELETE FROM outbox
-                   WHERE version < (SELECT min(version) FROM outbox) + $3 AND version <= $1 AND created_at < $2
-                   AND version <= coalesce((SELECT version FROM flushed), $1) RETURNING version";
+    ) -> Result<Vec<Version>, StoreError> {
+        let now = self.db.dialect().now;
+        // A row from the future was dated by a wrong clock, and must not keep all later ones.
+        let sql = format!(
+            "DELETE FROM outbox WHERE version >= $1 AND version <= (
+                SELECT max(version) FROM (
+                    SELECT version, created_at FROM outbox WHERE version >= $1 ORDER BY version LIMIT $4
+                ) AS oldest
+                WHERE version <= $2 AND version <= coalesce((SELECT version FROM {FLUSHED}), $2)
+                    AND created_at NOT BETWEEN {now} - $3 AND {now} + $5
+             ) RETURNING version"
+        );
+        let values = values![
+            *range.start(),
+            *range.end(),
+            age,
+            limit,
+            Duration::from_mins(1)
+        ];
         Ok(self
             .db
-            .returning(
-                &[Sql::new(sql, values![through, before, limit])],
-                |_| Ok(()),
-            )
-            .await?
-            .len())
+            .returning(&[Sql::new(&sql, values)], |row| row.int(0).map(Version))
+            .await?)
     }
 
     /// From now on, the outbox keeps each row until Kafka has it.

@@ -104,7 +104,7 @@ impl Store {
         self.outlines(for_ids(select!(OUTLINE, BY_ID), ids)).await
     }
 
-    /// Needs [`Store::index_fingerprints`].
+    /// Needs [`super::Database::index_fingerprints`].
     pub async fn links_by_fingerprint(
         &self,
         prints: &[Fingerprint],
@@ -116,13 +116,6 @@ impl Store {
                 link_of,
             )
             .await
-    }
-
-    /// This index is in random order and slows every create, so it is made only when needed.
-    pub async fn index_fingerprints(&self) -> Result<(), StoreError> {
-        let sql = "CREATE INDEX IF NOT EXISTS links_by_fingerprint ON links (fingerprint)
-                   WHERE fingerprint IS NOT NULL";
-        self.db.maintain(sql).await
     }
 
     /// Up to `limit` links from `first` on, deleted ones too, in order of id.

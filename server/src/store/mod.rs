@@ -15,13 +15,13 @@ mod restore;
 mod sessions;
 mod spent;
 mod sqlite;
+mod time;
 
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 use anyhow::Context;
 use hopwire_core::code::{Mapping, Secret, Shape, Strategy};
-use jiff::Timestamp;
+
 use tokio::sync::Semaphore;
 
 pub use commit::{Batch, Receipt, ReceiptKey};
@@ -33,11 +33,13 @@ pub use list::{Cursor, LinkState, Listing, Page};
 pub use outlines::{Outlines, PAGE_BYTES};
 pub use pools::{PoolState, StoredBlock};
 pub use postgres::{Partitions, Postgres};
+pub use restore::{Counters, Origin};
 pub use spent::Submission;
-pub use sqlite::Sqlite;
+pub use sqlite::{Sqlite, file_identity};
+pub use time::now;
 
 use crate::config::Config;
-use crate::{budget, random};
+use crate::{budget, data_dir, random};
 
 /// Inside the data folder.
 pub const LINKS_FILE: &str = "links.db";
@@ -58,12 +60,6 @@ const LISTINGS_AT_ONCE: usize = 2;
 /// Pages that are held until their answers are written. Each takes up to about 10 MiB.
 const PAGES_AT_ONCE: usize = 16;
 
-/// Stores keep microseconds, and a time should read back as it was first returned.
-pub fn now() -> Timestamp {
-    Timestamp::from_microsecond(Timestamp::now().as_microsecond())
-        .expect("it is a time of this era")
-}
-
 pub struct Store {
     pub db: Box<dyn Database>,
     /// Tells this installation from others that use the same Redis or Kafka.
@@ -76,33 +72,31 @@ pub struct Store {
     page_turns: Semaphore,
     /// This process, as the holder of leases.
     holder: u64,
+    clock: time::Clock,
+    /// SQL for what tells this file or database from a copy of it.
+    identity: String,
 }
 
 impl Store {
     /// Opens the database that the settings name, and migrates it.
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
         let settings = &config.settings;
-        let db: Box<dyn Database> = match &settings.database_url {
-            None => Box::new(Sqlite::open(
-                &settings.data_dir.join(LINKS_FILE),
-                SQLITE_MIGRATIONS,
-                "PRAGMA cache_size = -8192",
-            )?),
-            Some(url) => {
-                let migrations =
-                    POSTGRES_MIGRATIONS.map(|script| settings.partitions().apply(script));
-                let connections = settings.database_connections.into();
-                Box::new(
-                    Postgres::open(url, connections, settings.database_timeout, &migrations)
-                        .await?,
-                )
-            }
+        let Some(url) = &settings.database_url else {
+            data_dir::check_has_links(&settings.data_dir)?;
+            let path = settings.data_dir.join(LINKS_FILE);
+            let db = Sqlite::open(&path, SQLITE_MIGRATIONS, "PRAGMA cache_size = -8192")?;
+            let identity = format!("'{}'", file_identity(&path.metadata()?));
+            return Self::new(Box::new(db), identity, config).await;
         };
-        Self::new(db, config).await
+        let migrations = POSTGRES_MIGRATIONS.map(|script| settings.partitions().apply(script));
+        let connections = settings.database_connections.into();
+        let db = Postgres::open(url, connections, settings.database_timeout, &migrations).await?;
+        let identity = db.identity().await?;
+        Self::new(Box::new(db), identity, config).await
     }
 
     /// Reads what was fixed at first start, and fixes it if this is the first.
-    async fn new(db: Box<dyn Database>, config: &Config) -> anyhow::Result<Self> {
+    async fn new(db: Box<dyn Database>, identity: String, config: &Config) -> anyhow::Result<Self> {
         let pool = config.default_pool();
         let (name, secret) = (hex::encode(random::<6>()), random::<16>());
         let mapping = serde_json::to_string(&(pool.strategy, pool.shape()))?;
@@ -122,6 +116,8 @@ impl Store {
             .await
             .context("cannot read the store's `installation` table")?;
         Ok(Self {
+            clock: time::Clock::resume(&*db).await?,
+            identity,
             db,
             name,
             mapping: Mapping::new(strategy, shape, &secret),
@@ -142,39 +138,5 @@ impl Store {
         self.db
             .row(Sql::new(self.db.dialect().size, []), |row| row.int(0))
             .await
-    }
-
-    /// Takes or extends the lease on a job, unless another node holds it. Clocks differ and
-    /// processes stall, so a lease only saves work: no promise may rest on it alone.
-    pub async fn hold_lease(&self, job: &str, term: Duration) -> Result<bool, StoreError> {
-        let sql = "INSERT INTO leases (job, holder, expires_at) VALUES ($1, $2, $3)
-                   ON CONFLICT (job) DO UPDATE SET holder = $2, expires_at = $3
-                   WHERE leases.holder = $2 OR leases.expires_at < $4 RETURNING holder";
-        // Alone on the store, any other holder is a process that has ended.
-        let now = Timestamp::now();
-        let expired = if self.is_shared() {
-            now
-        } else {
-            Timestamp::MAX
-        };
-        let steps = [Sql::new(
-            sql,
-            values![job, self.holder, now + term, expired],
-        )];
-        Ok(!self.db.returning(&steps, |_| Ok(())).await?.is_empty())
-    }
-
-    pub async fn is_leased(&self, job: &str) -> Result<bool, StoreError> {
-        let sql = "SELECT 1 FROM leases WHERE job = $1 AND expires_at > $2";
-        let sql = Sql::new(sql, values![job, Timestamp::now()]);
-        Ok(!self.db.rows(sql, |_| Ok(())).await?.is_empty())
-    }
-
-    pub async fn release_lease(&self, job: &str) -> Result<(), StoreError> {
-        let sql = "DELETE FROM leases WHERE job = $1 AND holder = $2";
-        Ok(self
-            .db
-            .execute(&[Sql::new(sql, values![job, self.holder])])
-            .await?)
     }
 }

@@ -40,8 +40,7 @@ impl Store {
         let sql = "INSERT INTO sequences (name, next) VALUES ($1, $2)
                    ON CONFLICT (name) DO UPDATE SET next = sequences.next + $2 RETURNING next";
         let end = self
-            .db
-            .returning(&[Sql::new(sql, values![sequence, count])], |row| row.int(0))
+            .hand_out(Sql::new(sql, values![sequence, count]), |row| row.int(0))
             .await?[0];
         Ok(end - count..end)
     }
@@ -140,7 +139,7 @@ impl Store {
             "DELETE FROM blocks WHERE id = $1 RETURNING id",
             ids.map(|id| values![id]),
         );
-        Ok(self.db.returning(&[sql], |row| row.int(0)).await?)
+        self.hand_out(sql, |row| row.int(0)).await
     }
 
     /// Deletes and returns the oldest blocks.
@@ -156,8 +155,7 @@ impl Store {
             self.db.dialect().skip_locked
         );
         let mut blocks = self
-            .db
-            .returning(&[Sql::new(&sql, values![pool, count])], block_of)
+            .hand_out(Sql::new(&sql, values![pool, count]), block_of)
             .await?;
         blocks.sort_by_key(|block| block.id);
         Ok(blocks)

@@ -2,10 +2,13 @@
 //!
 //! Calls block their thread, so they belong on the tokio runtime and never on a worker.
 
+use std::fs::{self, File, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior};
@@ -13,12 +16,19 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::block_in_place;
 
 use super::database::{
-    Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError, pending,
+    BY_FINGERPRINT, Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError, pending,
 };
 
 const READERS: usize = 6;
 /// Of SQLite's virtual machine: some tens of microseconds.
 const STEPS_A_PAUSE: i32 = 500;
+/// The log starts over by itself only when no reader is in it, which may be never. Past this size,
+/// writes wait for the readers.
+const MOST_LOG_BYTES: u64 = 64 << 20;
+/// Our own readers take less. A backup takes longer, and the log grows until it is done.
+const WAIT_FOR_READERS: Duration = Duration::from_secs(1);
+const EMPTY: &str = "it is empty, as a copy is that was taken without its -wal file; restore a \
+    backup, or delete it to start anew";
 
 pub struct Sqlite {
     path: PathBuf,
@@ -26,13 +36,31 @@ pub struct Sqlite {
     idle_readers: parking_lot::Mutex<Vec<Connection>>,
     reader_turns: Semaphore,
     is_up: AtomicBool,
+    log_path: PathBuf,
+    /// The size of the log at which it is next emptied.
+    empty_log_at: AtomicU64,
+}
+
+/// What a file keeps when it is renamed, and a copy of it does not have.
+pub fn file_identity(file: &Metadata) -> String {
+    let born = file
+        .created()
+        .ok()
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    format!("{}-{}", file.ino(), born.unwrap_or_default().as_nanos())
+}
+
+fn beside(path: &Path, ending: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
 }
 
 impl Sqlite {
     /// Opens or makes the file, and runs the migrations that it lacks. `tuning` holds pragmas
     /// for the connection that writes.
     pub fn open(path: &Path, migrations: &[&str], tuning: &str) -> anyhow::Result<Self> {
-        let writer = Self::open_writer(path, migrations, tuning)
+        let writer = Self::open_file(path, migrations, tuning)
             .with_context(|| format!("cannot open {}", path.display()))?;
         Ok(Self {
             path: path.into(),
@@ -40,7 +68,25 @@ impl Sqlite {
             idle_readers: Default::default(),
             reader_turns: Semaphore::new(READERS),
             is_up: true.into(),
+            log_path: beside(path, "-wal"),
+            empty_log_at: MOST_LOG_BYTES.into(),
         })
+    }
+
+    fn open_file(path: &Path, migrations: &[&str], tuning: &str) -> anyhow::Result<Connection> {
+        // Made aside, so that a file without tables is never a first start that was cut short.
+        if !fs::exists(path)? {
+            let new = beside(path, ".new");
+            Self::open_writer(&new, migrations, tuning)?
+                .close()
+                .map_err(|(_, error)| error)?;
+            fs::rename(new, path)?;
+            File::open(std::path::absolute(path)?.with_file_name("."))?.sync_all()?;
+        }
+        // Asked first, since SQLite would delete the log of a file that has no bytes.
+        ensure!(path.metadata()?.len() > 0, EMPTY);
+        ensure!(schema_version(&Connection::open(path)?)? > 0, EMPTY);
+        Self::open_writer(path, migrations, tuning)
     }
 
     fn open_writer(path: &Path, migrations: &[&str], tuning: &str) -> anyhow::Result<Connection> {
@@ -50,17 +96,25 @@ impl Sqlite {
         writer.execute_batch(
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = FULL;
-             PRAGMA wal_autocheckpoint = 4000;
-             PRAGMA journal_size_limit = 67108864;",
+             PRAGMA wal_autocheckpoint = 4000;",
         )?;
+        writer.pragma_update(None, "journal_size_limit", MOST_LOG_BYTES as i64)?;
         let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let stored = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let stored = schema_version(&transaction)?;
         for script in pending(migrations, stored)? {
             transaction.execute_batch(script)?;
             transaction.pragma_update(None, "user_version", migrations.len() as i64)?;
         }
         transaction.commit()?;
         Ok(writer)
+    }
+
+    fn bound_log(&self, writer: &Connection) {
+        let bytes = self.log_path.metadata().map_or(0, |log| log.len());
+        if bytes > self.empty_log_at.load(Relaxed) {
+            let left = if empty_log(writer).is_ok() { 0 } else { bytes };
+            self.empty_log_at.store(left + MOST_LOG_BYTES, Relaxed);
+        }
     }
 
     fn read_now(&self, sql: &Sql<'_>, each: &mut EachRow<'_>) -> Result<(), Failure> {
@@ -73,6 +127,21 @@ impl Sqlite {
         self.idle_readers.lock().push(reader);
         Ok(())
     }
+}
+
+fn schema_version(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+/// Moves all that the log holds into the file.
+fn empty_log(writer: &Connection) -> anyhow::Result<()> {
+    writer.busy_timeout(WAIT_FOR_READERS)?;
+    let is_busy = writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+        row.get::<_, bool>(0)
+    });
+    writer.busy_timeout(Duration::from_secs(5))?;
+    ensure!(!is_busy?, "another program is reading the database");
+    Ok(())
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
@@ -95,6 +164,7 @@ impl Database for Sqlite {
             is_shared: false,
             like: "LIKE",
             skip_locked: "",
+            now: "CAST(unixepoch('subsec') * 1000000 AS BIGINT)",
             size: "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
         }
     }
@@ -116,9 +186,10 @@ impl Database for Sqlite {
             for sql in steps.iter().filter(|sql| !sql.is_empty()) {
                 run(&transaction, sql, each)?;
             }
-            transaction
-                .commit()
-                .map_err(|error| WriteError::OutcomeUnknown(StoreError::new(error)))
+            let committed = transaction.commit();
+            committed.map_err(|error| WriteError::OutcomeUnknown(StoreError::new(error)))?;
+            self.bound_log(&writer);
+            Ok(())
         });
         self.is_up.store(
             matches!(result, Ok(()) | Err(WriteError::Conflict)),
@@ -127,9 +198,20 @@ impl Database for Sqlite {
         result
     }
 
-    async fn maintain(&self, script: &str) -> Result<(), StoreError> {
+    async fn index_fingerprints(&self) -> Result<(), StoreError> {
         let writer = self.writer.lock().await;
-        block_in_place(move || writer.execute_batch(script)).map_err(StoreError::new)
+        let sql =
+            format!("CREATE INDEX IF NOT EXISTS links_by_fingerprint ON links {BY_FINGERPRINT}");
+        block_in_place(move || writer.execute_batch(&sql)).map_err(StoreError::new)
+    }
+
+    async fn checkpoint(&self) -> Result<(), StoreError> {
+        let mut writer = self.writer.lock().await;
+        let connection = &mut *writer;
+        let emptied = block_in_place(move || empty_log(connection)).map_err(StoreError::new);
+        // Never given back, so that nothing more goes into the log.
+        std::mem::forget(writer);
+        emptied
     }
 
     fn is_up(&self) -> bool {

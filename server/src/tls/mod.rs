@@ -62,10 +62,12 @@ impl Tls {
     }
 
     pub fn keep_fresh(&'static self, tasks: &'static Tasks) {
-        tasks.every("reload of certificates", LOOK_EVERY, move || async move {
-            // A panic has been logged, and the certificates in use stay.
-            let _ = tokio::task::spawn_blocking(|| self.certificates.reload()).await;
-        });
+        tasks.every("reload of certificates", LOOK_EVERY, || self.reload());
+    }
+
+    pub async fn reload(&'static self) {
+        // A panic has been logged, and the certificates in use stay.
+        let _ = tokio::task::spawn_blocking(|| self.certificates.reload()).await;
     }
 
     pub fn session(&self) -> Session {

@@ -82,7 +82,7 @@ impl Acceptor {
             }
             if let Err(error) = readiness.and_then(|()| self.admit_waiting(TAKEN_A_TURN)) {
                 // Out of files or memory, most likely: trying again at once would spin.
-                crate::log::warn_sparingly(format_args!("cannot accept a connection: {error}"));
+                tracing::warn!("cannot accept a connection: {error}");
                 self.refuse_waiting(&mut ticks).await;
             }
             self.worker.prefetcher.step_aside().await;

@@ -31,7 +31,8 @@ impl Reuse {
     pub async fn start(base: &'static Base) -> Result<&'static Self, StoreError> {
         let settings = base.settings();
         if settings.reuse_window == Window::Forever {
-            base.store.index_fingerprints().await?;
+            // It is in random order and slows every create, so it is made only when needed.
+            base.store.db.index_fingerprints().await?;
         }
         Ok(crate::forever(Self {
             base,

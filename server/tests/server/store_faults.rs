@@ -96,8 +96,8 @@ impl Database for Faulty {
         fault.map_or(Ok(()), Err)
     }
 
-    async fn maintain(&self, script: &str) -> Result<(), StoreError> {
-        self.0.maintain(script).await
+    async fn index_fingerprints(&self) -> Result<(), StoreError> {
+        self.0.index_fingerprints().await
     }
 
     fn is_up(&self) -> bool {

@@ -71,8 +71,8 @@ impl Database for Flaky {
         self.admit().map_err(WriteError::OutcomeUnknown)
     }
 
-    async fn maintain(&self, script: &str) -> Result<(), StoreError> {
-        self.db.maintain(script).await
+    async fn index_fingerprints(&self) -> Result<(), StoreError> {
+        self.db.index_fingerprints().await
     }
 
     fn is_up(&self) -> bool {

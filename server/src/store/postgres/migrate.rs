@@ -1,8 +1,10 @@
 //! Migrations, under a lock so that nodes can start together.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use anyhow::anyhow;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, IsolationLevel};
 
 use super::first_value;
@@ -10,9 +12,11 @@ use crate::store::database::pending;
 
 /// Holds until the transaction ends. Its key is "hopwire" in ASCII. The role's own time limits are
 /// lifted, since building an index takes as long as it takes.
-pub(super) const LOCK: &str = "SET LOCAL client_min_messages = warning;
+const LOCK: &str = "SET LOCAL client_min_messages = warning;
     SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
     SELECT pg_advisory_xact_lock(x'686f7077697265'::bigint)";
+
+const RETRY: Duration = Duration::from_secs(3);
 
 /// How `links` is split. It is fixed at first start.
 #[derive(Clone, Copy)]
@@ -54,8 +58,30 @@ impl Partitions {
     }
 }
 
-/// Prepares no statement, since a pooler's sessions are shared.
+/// A script that cannot get its locks at once gives up, so that the nodes' queries do not queue
+/// behind it.
 pub(super) async fn run(client: &mut Client, migrations: &[String]) -> anyhow::Result<()> {
+    const BUSY: [SqlState; 2] = [
+        SqlState::LOCK_NOT_AVAILABLE,
+        SqlState::T_R_DEADLOCK_DETECTED,
+    ];
+    let is_busy = |error: &anyhow::Error| {
+        let code = error.downcast_ref().and_then(tokio_postgres::Error::code);
+        code.is_some_and(|code| BUSY.contains(code))
+    };
+    loop {
+        match try_once(client, migrations).await {
+            Err(error) if is_busy(&error) => {
+                tracing::warn!("the migration waits for another transaction, such as pg_dump's");
+                tokio::time::sleep(RETRY).await;
+            }
+            done => return done,
+        }
+    }
+}
+
+/// Prepares no statement, since a pooler's sessions are shared.
+async fn try_once(client: &mut Client, migrations: &[String]) -> anyhow::Result<()> {
     // At any stricter level, a node that waited for the lock would not see what was done meanwhile.
     let transaction = client
         .build_transaction()

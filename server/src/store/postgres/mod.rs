@@ -1,5 +1,6 @@
 //! Postgres: a pool of connections behind a deadline and a circuit breaker.
 
+mod index;
 mod migrate;
 mod primary;
 mod settings;
@@ -68,6 +69,26 @@ impl Postgres {
             is_stalled: false.into(),
             breaker: Breaker::new("postgres"),
         })
+    }
+
+    /// SQL for what tells this database from a copy: the server, the database and a table, each of
+    /// which a restore makes anew, and after a slash the timeline, which a recovery raises.
+    pub async fn identity(&self) -> anyhow::Result<String> {
+        let client = self.pool.get().await.map_err(describe)?;
+        let server = "SELECT system_identifier FROM pg_control_system()";
+        // Some hosted variants withhold these two.
+        let mut parts = [server, primary::TIMELINE];
+        for part in &mut parts {
+            match client.simple_query(part).await {
+                Err(error) if error.as_db_error().is_some() => *part = "''",
+                answer => drop(answer?),
+            }
+        }
+        let [server, timeline] = parts;
+        Ok(format!(
+            "concat(({server}), '-', (SELECT oid FROM pg_database WHERE datname = current_database()),
+                '-', 'installation'::regclass::oid, '/', ({timeline}))"
+        ))
     }
 
     /// Takes a connection and prepares `steps` on it. Nothing has run when this fails.
@@ -177,6 +198,7 @@ impl Database for Postgres {
             is_shared: true,
             like: "ILIKE",
             skip_locked: "FOR UPDATE SKIP LOCKED",
+            now: "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)",
             size: "SELECT pg_database_size(current_database())",
         }
     }
@@ -254,16 +276,8 @@ impl Database for Postgres {
         self.write(&[Sql::new(TOUCH, [])], &mut |_| Ok(())).await
     }
 
-    async fn maintain(&self, script: &str) -> Result<(), StoreError> {
-        let run = async {
-            let client = self.pool.get().await.map_err(describe)?;
-            anyhow::Ok(
-                client
-                    .batch_execute(&format!("{}; {script}", migrate::LOCK))
-                    .await?,
-            )
-        };
-        run.await.map_err(StoreError::new)
+    async fn index_fingerprints(&self) -> Result<(), StoreError> {
+        index::build(&self.pool).await.map_err(StoreError::new)
     }
 
     fn is_up(&self) -> bool {

@@ -25,7 +25,7 @@ use crate::config::{ServiceUrl, host_of};
 /// or drops them, and so shows that the session is not ours alone.
 const MARK: &str = "hopwire.session";
 /// Each promotion begins a timeline with a higher number, which starts the names of WAL files.
-const TIMELINE: &str = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)";
+pub(super) const TIMELINE: &str = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)";
 
 pub(super) struct Primary {
     hosts: Vec<Host>,
@@ -129,7 +129,7 @@ impl Primary {
             tokio::select! {
                 _ = replaced => {}
                 result = served => if let Err(error) = result {
-                    crate::log::warn_sparingly(format_args!("a connection to Postgres ended: {error:#}"));
+                    tracing::warn!("a connection to Postgres ended: {error:#}");
                 }
             }
         });

@@ -19,7 +19,7 @@ const QUEUED_LINES: usize = 4_096;
 /// For each warning or error in the source, since every request may run into the same one.
 const REPEATS: Rate = Rate {
     requests: 10,
-    period: Duration::from_secs(10),
+    period: Duration::from_mins(1),
 };
 /// How long the end of the process waits for the last lines.
 const FLUSH_WITHIN: Duration = Duration::from_secs(1);

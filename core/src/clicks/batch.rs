@@ -14,7 +14,7 @@ use crate::link::LinkId;
 const NAME_BYTES: usize = 256;
 
 /// A process numbers its batches from 0, in a stream of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BatchId {
     pub stream: u64,
     pub number: u64,

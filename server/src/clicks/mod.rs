@@ -10,15 +10,13 @@
 
 mod collector;
 mod countries;
-#[cfg(feature = "kafka")]
-mod deliveries;
+
 mod file;
 mod fold;
 mod folder;
 #[cfg(feature = "kafka")]
 mod kafka;
-#[cfg(feature = "kafka")]
-mod offsets;
+
 mod pending;
 mod read;
 mod recorder;
@@ -41,7 +39,7 @@ pub use countries::Countries;
 pub use file::{CLICKS_FILE, open_file};
 use folder::{Folder, FromSpool};
 #[cfg(feature = "kafka")]
-pub use offsets::Offsets;
+pub use kafka::Offsets;
 pub use recorder::Recorder;
 pub use reports::{Reports, Scope};
 use retention::Retention;

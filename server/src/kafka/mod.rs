@@ -84,15 +84,6 @@ pub async fn ensure_topic(settings: &Settings, topic: &str) -> anyhow::Result<()
     }
 }
 
-/// Whether the brokers have answered that they have no such topic or partition.
-pub fn is_missing(error: &KafkaError) -> bool {
-    use RDKafkaErrorCode::{UnknownPartition, UnknownTopic, UnknownTopicOrPartition};
-    matches!(
-        error.rdkafka_error_code(),
-        Some(UnknownPartition | UnknownTopic | UnknownTopicOrPartition)
-    )
-}
-
 /// The library reports each attempt to reconnect, which would flood the log.
 pub struct Logs;
 

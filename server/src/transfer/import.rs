@@ -149,7 +149,10 @@ impl<'a> Import<'a> {
     }
 
     fn check_figures(&self, row: &Row) -> Result<(), Problem> {
-        if (row.created_at).is_some_and(|at| !(Timestamp::UNIX_EPOCH..self.latest).contains(&at)) {
+        // Only our own export says `is_alias`. Its date is not misread, even if a wrong clock gave it.
+        let is_plausible =
+            |at| row.is_alias.is_some() || (Timestamp::UNIX_EPOCH..self.latest).contains(&at);
+        if !row.created_at.is_none_or(is_plausible) {
             return Err(Problem::bad_field(
                 "created_at",
                 "must be between 1970 and today",

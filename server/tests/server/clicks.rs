@@ -94,7 +94,7 @@ fn a_link_a_tag_and_the_instance_show_who_clicked(store: Store) {
     }
     let mut connection = server.connect();
     connection
-        .send(b"GET /menu HTTP/1.1\r\nHost: h\r\nReferer: \xff\xfe\r\nUser-Agent: \xff\r\n\r\n")
+        .send(b"GET /menu HTTP/1.1\r\nHost: h\r\nReferer: \xff\xfe\r\nUser-Agent: Mozilla/5.0 Gecko \xff\r\n\r\n")
         .unwrap();
     let response = connection.read().unwrap();
     assert_eq!(
@@ -287,7 +287,7 @@ fn csv_has_the_same_figures_and_no_formula() {
     click(
         &server,
         "menu",
-        &[("User-Agent", "=SUM(1,2)/1 CFNetwork/1 Darwin/1")],
+        &[("User-Agent", "=SUM(1,2)/1 CFNetwork/1 Mozilla/5.0 Gecko")],
     );
     reach(&server, STATS, "clicks", 1);
     let path = format!(

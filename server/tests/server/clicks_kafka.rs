@@ -4,8 +4,10 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use hopwire_services::{Kafka, Options, Postgres, wait_until};
-use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::clicks::{STATS, click_many, reach, stats_of};
 use crate::support::*;
@@ -128,4 +130,80 @@ fn a_consumer_killed_in_the_middle_of_a_batch_counts_it_once() {
     reach(&server, &stats_of(&code), "clicks", 10_002);
     reach(&server, STATS, "links_made", 1);
     assert_eq!(server.metric("clicks_folded_total"), 0.0);
+}
+
+fn admin_of(kafka: &Kafka) -> AdminClient<DefaultClientContext> {
+    ClientConfig::new()
+        .set("bootstrap.servers", kafka.brokers())
+        .create()
+        .unwrap()
+}
+
+#[tokio::test]
+async fn counting_goes_on_after_the_topics_are_deleted() {
+    let kafka = start_kafka();
+    let server = Server::with_flags(vec![format!("--kafka-brokers={}", kafka.brokers())], "");
+    let (code, mut clicks) = (server.create(json!({"url": page(0)})), 0);
+    let mut click_more = |batches| {
+        for _ in 0..batches {
+            click_many(&server, &code, 10);
+            clicks += 10;
+            reach(&server, STATS, "clicks", clicks);
+        }
+    };
+    click_more(3);
+    kafka.stop();
+    kafka.start_again();
+    click_more(1);
+    let (topics, options) = (["hopwire.clicks", "hopwire.links"], AdminOptions::new());
+    for deleted in admin_of(&kafka)
+        .delete_topics(&topics, &options)
+        .await
+        .unwrap()
+    {
+        deleted.unwrap();
+    }
+    click_more(2);
+    server.create(json!({"url": page(1)}));
+    reach(&server, STATS, "links_made", 2);
+    assert_eq!(server.metric("clicks_lost_total"), 0.0);
+}
+
+#[tokio::test]
+async fn clicks_that_kafka_drops_unread_are_counted_as_lost() {
+    let kafka = start_kafka();
+    let flags = [
+        Store::Postgres.flags(),
+        vec![format!("--kafka-brokers={}", kafka.brokers())],
+    ]
+    .concat();
+    let server = Server::with_flags(flags, "kafka_partitions = 1");
+    let code = server.create(json!({"url": page(1)}));
+    click_many(&server, &code, 7);
+    reach(&server, STATS, "clicks", 7);
+    server.restart(Some("fold_clicks = false"));
+    click_many(&server, &code, 300);
+    wait_until("Kafka has them", || {
+        server.metric("clicks_spooled_total") == 300.0 && server.metric("click_spool_bytes") == 0.0
+    });
+    assert!(server.stop().success());
+
+    // Retention does the same.
+    let mut all = TopicPartitionList::new();
+    all.add_partition_offset("hopwire.clicks", 0, Offset::End)
+        .unwrap();
+    admin_of(&kafka)
+        .delete_records(&all, &AdminOptions::new())
+        .await
+        .unwrap();
+    server.start_again_with_settings("");
+    wait_until("the loss is counted", || {
+        server.metric("clicks_lost_total") > 0.0
+    });
+    click_many(&server, &code, 1);
+    reach(&server, STATS, "clicks", 8);
+    wait_until("all are accounted for", || {
+        server.sql("SELECT count(*) FROM click_deliveries") == "0"
+    });
+    assert_eq!(server.metric("clicks_lost_total"), 300.0);
 }

@@ -197,3 +197,19 @@ fn old_links_outlive_a_change_of_strategy(store: Store) {
         assert_eq!(server.get(&format!("{LINKS}/{code}"))["url"], page(n));
     }
 }
+
+#[test]
+fn a_code_that_cannot_be_drawn_again_fails_only_its_own_link() {
+    let server = Server::with_settings(Store::Sqlite, "[pools.hashed]\nstrategy = 'hash'");
+    let hashed = json!({"url": page(1), "pool": "hashed"});
+    // An edited link is not reused, so the next one for that URL needs a code from the pool.
+    let code = server.create(hashed.clone());
+    server.edit(&code, json!({"url": page(2)})).json(200);
+    server.kill();
+    server.sql("DELETE FROM blocks");
+    server.sql("UPDATE sequences SET next = 1 << 60 WHERE name LIKE '%-%'");
+    server.start_again();
+    let results = server.create_all([hashed, json!({"url": page(3), "code": "innocent"})]);
+    assert_eq!(results[0]["status"], 507);
+    assert_eq!(server.follow("innocent"), Ok(page(3)));
+}

@@ -3,7 +3,8 @@
 use hopwire::grpc::proto::batch_result::Result as Item;
 use hopwire::grpc::proto::links_client::LinksClient;
 use hopwire::grpc::proto::{AcquireRequest, GetRequest, NewLink, NewLinks};
-use hopwire_services::Port;
+use hopwire_services::{Port, wait_until};
+use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request};
 
 use crate::support::*;
@@ -26,8 +27,7 @@ async fn links_are_made_and_read_with_the_keys_of_http(store: Store) {
         server.admin_key(),
         &server.create_key(json!({"name": "app", "role": "creator"})),
     );
-    let channel = tonic::transport::Endpoint::new(format!("http://{}", port.address())).unwrap();
-    let mut client = LinksClient::new(channel.connect().await.unwrap());
+    let mut client = LinksClient::new(channel_to(&port).await);
     let link = |url: &str| NewLink {
         url: url.into(),
         ..NewLink::default()
@@ -134,4 +134,63 @@ async fn links_are_made_and_read_with_the_keys_of_http(store: Store) {
     }
     let stop = tokio::task::spawn_blocking(move || server.stop());
     assert!(stop.await.unwrap().success());
+}
+
+#[tokio::test]
+async fn a_call_knows_a_key_that_another_node_has_just_made() {
+    let (port, flags) = (Port::reserve(), Store::Postgres.flags());
+    let first = Server::with_flags(flags.clone(), "");
+    let _second = Server::with_flags(flags, &format!("grpc_listen = '{}'", port.address()));
+    let mut client = LinksClient::new(channel_to(&port).await);
+    for n in 0..10 {
+        let key = first.create_key(json!({"name": n.to_string()}));
+        client
+            .acquire(with_key(&key, AcquireRequest::default()))
+            .await
+            .unwrap();
+    }
+}
+
+async fn channel_to(port: &Port) -> Channel {
+    let endpoint = Endpoint::new(format!("http://{}", port.address())).unwrap();
+    endpoint.connect().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_large_message_needs_room_in_the_budget_of_http() {
+    let port = Port::reserve();
+    let settings = format!(
+        "grpc_listen = '{}'\nmax_body_size = '64MiB'",
+        port.address()
+    );
+    let server = Server::with_settings(Store::Sqlite, &settings);
+    let key = server.admin_key();
+    let promise_a_body = |_| {
+        let mut connection = server.connect();
+        let length = 64 << 20;
+        connection.send(format!(
+            "POST {LINKS} HTTP/1.1\r\nHost: h\r\nX-Api-Key: {key}\r\nExpect: 100-continue\r\nContent-Length: {length}\r\n\r\n"
+        )).unwrap();
+        assert_eq!(connection.read_head().unwrap().status, 100);
+        connection
+    };
+    let all_the_room = Vec::from_iter((0..4).map(promise_a_body));
+    let mut client = LinksClient::new(channel_to(&port).await);
+    let mut create = async |count| {
+        let link = |n| NewLink {
+            url: page(n),
+            ..NewLink::default()
+        };
+        let links = (0..count).map(link).collect();
+        client
+            .create_batch(with_key(key, NewLinks { links }))
+            .await
+            .map(drop)
+            .map_err(|status| status.code())
+    };
+    assert_eq!(create(5_000).await, Err(Code::Unavailable));
+    assert_eq!(create(5).await, Ok(()));
+    drop(all_the_room);
+    wait_until("they are gone", || server.metric("connections") <= 1.0);
+    assert_eq!(create(5_000).await, Ok(()));
 }

@@ -391,3 +391,52 @@ fn every_documented_route_exists_and_is_guarded_as_it_says() {
         );
     }
 }
+
+#[test]
+fn a_bulk_edit_names_the_links_that_it_could_not_change() {
+    let server = Server::start(Store::Sqlite);
+    server.create_all(
+        ["good", "bad"].map(|code| json!({"url": page(1), "code": code, "tags": ["all"]})),
+    );
+    server
+        .sql(r#"UPDATE links SET details = '{"tags":["all"],"max_clicks":0}' WHERE code = 'bad'"#);
+    let path = format!("{LINKS}?tag=all");
+    let outcome = server
+        .api("PATCH", &path, json!({"enabled": false}))
+        .json(200);
+    assert_eq!(
+        (&outcome["links"], &outcome["failed"]),
+        (&json!(1), &json!(1))
+    );
+    let failure = &outcome["failures"][0];
+    assert_eq!(
+        (&failure["code"], &failure["problem"]["status"]),
+        (&json!("bad"), &json!(400))
+    );
+    assert_eq!(
+        server.api("DELETE", &path, Value::Null).json(200),
+        json!({"links": 2})
+    );
+}
+
+#[test]
+fn links_are_found_by_any_host_that_they_could_lead_to() {
+    for server in [Store::Sqlite, Store::Postgres].map(Server::start) {
+        let link = |code, url| json!({"code": code, "url": url});
+        let mut ruled = link("ruled", "https://example.com/");
+        ruled["rules"] = json!([{"device": "tv", "url": "https://bad.example/"}]);
+        server.create_all([
+            link("own", "https://a.bad.example:8443/"),
+            link("longer", "https://notbad.example/"),
+            link("in-path", "https://example.com/bad.example"),
+            ruled,
+        ]);
+        assert_eq!(server.codes("target_host=Bad.example"), ["ruled", "own"]);
+        let first = server.get(&format!("{LINKS}?target_host=bad.example&limit=1"));
+        let cursor = first["next_cursor"].as_str().unwrap();
+        assert_eq!(
+            server.codes(&format!("target_host=bad.example&limit=1&cursor={cursor}")),
+            ["own"]
+        );
+    }
+}

@@ -18,8 +18,14 @@ use crate::support::*;
 on_both_stores!(each_migration_has_a_data_set, each_data_set_opens_whole);
 
 const ANSWERS: &str = "answers.json";
-/// Their rows come and go within seconds, or only with Kafka.
-const PASSING_TABLES: [&str; 3] = ["flushed", "leases", "outbox"];
+/// Their rows come and go within minutes, or only with Kafka.
+const PASSING_TABLES: [&str; 5] = [
+    "click_deliveries",
+    "flushed",
+    "leases",
+    "outbox",
+    "submissions",
+];
 
 #[derive(Deserialize, Serialize)]
 struct DataSet {

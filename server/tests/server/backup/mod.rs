@@ -1,6 +1,7 @@
 //! Backups, restores, and the data of earlier versions.
 
 mod codes;
+mod copies;
 mod data_sets;
 mod example;
 mod files;

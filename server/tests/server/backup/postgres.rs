@@ -50,10 +50,14 @@ impl Cluster {
     /// As the manual has it.
     fn recover(&self, node: &Server) {
         node.kill();
+        self.load();
+        self.in_place().ok();
+    }
+
+    fn load(&self) {
         self.postgres.sql("DROP DATABASE links WITH (FORCE)");
         self.postgres.create_database("links");
         self.tool("pg_restore", &["--single-transaction", "saved"]);
-        self.in_place().ok();
     }
 
     fn number(&self, query: &str) -> u64 {
@@ -87,7 +91,7 @@ fn nothing_from_after_the_dump_comes_back_from_redis() {
         node.edit("menu", json!({"url": page("lost")})).json(200);
         node.create(json!({"url": page("lost"), "code": "lost"}));
         wait_until("Redis has the lost link", || {
-            redis.command(&["EXISTS", &format!("hopwire:{name}:link:0:lost")]) == "1"
+            redis.command(&["EXISTS", &format!("hopwire:{name}:link2:0:lost")]) == "1"
         });
         wait_for_blocks();
         // It lists blocks that are about to go out.
@@ -113,6 +117,59 @@ fn nothing_from_after_the_dump_comes_back_from_redis() {
     }
     issued.draw(&node, "default", 3_000);
     cluster.in_place().assert_failure(1, "stop every node");
+}
+
+#[test]
+fn a_node_notices_a_loaded_dump_by_itself() {
+    let (cluster, mut issued) = (Cluster::start(), Issued::default());
+    let flag = || "--reuse-window=off".to_owned();
+    let first = cluster.node(flag());
+    issued.draw(&first, "default", 100);
+    assert!(first.stop().success());
+    cluster.dump();
+    start_again(&first);
+    issued.draw(&first, "default", 3_000);
+    first.kill();
+
+    // With a new data folder, it has only the database to go by.
+    cluster.load();
+    let second = cluster.node(flag());
+    issued.draw(&second, "default", 3_000);
+    assert!(second.log().contains("the store is a copy"));
+
+    // This time under a node that goes on running.
+    second.freeze();
+    cluster.load();
+    second.thaw();
+    wait_until("it skips again", || {
+        second.log().matches("the store is a copy").count() >= 2
+    });
+    wait_until("it makes links", || {
+        second.api("POST", LINKS, json!({"url": page(0)})).status == 201
+    });
+    issued.draw(&second, "default", 3_000);
+}
+
+#[test]
+fn a_standby_that_was_behind_gives_no_code_again() {
+    let (primary, mut issued) = (Postgres::start(), Issued::default());
+    let node_on = |postgres: &Postgres| {
+        Server::with_flags(vec![format!("--database-url={}", postgres.url())], SETTINGS)
+    };
+    let node = node_on(&primary);
+    let standby = primary.start_standby();
+    primary.sql("ALTER SYSTEM SET synchronous_standby_names = ''");
+    primary.sql("SELECT pg_reload_conf()");
+    standby.stop();
+    issued.draw(&node, "default", 3_000);
+    node.kill();
+    primary.kill();
+
+    standby.start_again();
+    standby.promote();
+    let node = node_on(&standby);
+    issued.draw(&node, "default", 3_000);
+    assert!(node.log().contains("new timeline"));
 }
 
 #[cfg(feature = "kafka")]

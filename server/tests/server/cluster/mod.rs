@@ -14,4 +14,5 @@ mod pools;
 mod postgres;
 mod redis;
 pub mod rig;
+mod snapshots;
 pub mod traffic;

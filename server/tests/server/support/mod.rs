@@ -2,6 +2,7 @@
 
 mod command;
 mod http;
+mod sql;
 
 use std::ops::Deref;
 use std::sync::LazyLock;
@@ -100,9 +101,13 @@ impl Server {
     }
 
     pub fn with_flags(store_flags: Vec<String>, settings: &str) -> Self {
+        Self::with_options(Options::new(), store_flags, settings)
+    }
+
+    pub fn with_options(options: Options, store_flags: Vec<String>, settings: &str) -> Self {
         let settings_file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&settings_file, settings).unwrap();
-        let options = Options::new()
+        let options = options
             .args(["--base-url=https://s.example", "--workers=2", "--config"])
             .args([settings_file.path()])
             .args(&store_flags);
@@ -115,12 +120,27 @@ impl Server {
         server
     }
 
+    /// What it prints when it refuses to start again. It must have stopped.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        let options = Options::new()
+            .args(["--config"])
+            .args([self.settings_file.path()])
+            .args(&self.store_flags);
+        let options = options.args(["--base-url=https://s.example", "--workers=2"]);
+        self.try_start_again_with(&options)
+            .expect_err("it started")
+            .to_string()
+    }
+
     /// Stops cleanly and starts again, with other settings if they are given.
     pub fn restart(&self, settings: Option<&str>) {
         assert!(self.stop().success());
-        if let Some(settings) = settings {
-            std::fs::write(&self.settings_file, settings).unwrap();
-        }
+        self.start_again_with_settings(settings.unwrap_or(&self.settings()));
+    }
+
+    pub fn start_again_with_settings(&self, settings: &str) {
+        std::fs::write(&self.settings_file, settings).unwrap();
         self.start_again();
         self.wait_warm();
     }

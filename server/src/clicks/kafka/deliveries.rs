@@ -1,22 +1,21 @@
 //! Accounts for each batch that Kafka has taken, so that clicks which it drops unread, by its
 //! retention or with a deleted topic, are counted as lost.
 
+use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::{Duration, Instant};
 
 use hopwire_core::clicks::BatchId;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::{Offset, TopicPartitionList};
 
-use super::Counters;
-use super::kafka::{TOPIC, consumer_config};
-use super::tables::Tables;
-use crate::kafka::{Cause, is_missing};
+use super::TOPIC;
+use super::probe::Probe;
+use crate::clicks::Counters;
+use crate::clicks::tables::Tables;
 use crate::node::Base;
 use crate::store::{Row, Sql, StoreError, values};
 
 const AUDIT_EVERY: Duration = Duration::from_secs(3);
-const ASK_WITHIN: Duration = Duration::from_secs(2);
+
 const AUDITED_AT_ONCE: usize = 10_000;
 /// Half a day's, for while the store is down. Later ones go unaccounted for.
 const MOST_UNSAVED: usize = 100_000;
@@ -35,10 +34,10 @@ pub struct Deliveries {
     counters: &'static Counters,
     unsaved: Vec<Delivery>,
     audit_at: Instant,
+    /// Not yet counted at the last audit. Only these are worth asking Kafka about.
+    late: HashSet<BatchId>,
     /// Out of reach at the last audit. A consumer may have read them and be about to store them.
-    suspects: Vec<BatchId>,
-    /// It never joins the group, and only asks how far that has come.
-    client: Option<BaseConsumer<Cause>>,
+    suspects: HashSet<BatchId>,
 }
 
 impl Deliveries {
@@ -49,8 +48,8 @@ impl Deliveries {
             counters,
             unsaved: Vec::new(),
             audit_at: Instant::now(),
-            suspects: Vec::new(),
-            client: None,
+            late: HashSet::new(),
+            suspects: HashSet::new(),
         }
     }
 
@@ -72,7 +71,7 @@ impl Deliveries {
         }
         if let Err(error) = result {
             tracing::debug!("could not account for the clicks in Kafka: {error:#}");
-            (self.client, self.suspects) = (None, Vec::new());
+            self.suspects.clear();
         }
         self.audit_at = Instant::now() + AUDIT_EVERY;
     }
@@ -80,21 +79,14 @@ impl Deliveries {
     fn audit(&mut self) -> anyhow::Result<()> {
         let mut waiting = self.oldest()?;
         self.forget(self.take_counted(&mut waiting)?)?;
-        let (mut unread, mut out_of_reach) = (HashMap::new(), Vec::new());
-        for delivery in waiting {
-            let offsets = match unread.entry(delivery.partition) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(unknown) => unknown.insert(self.unread_offsets(delivery.partition)?),
-            };
-            if !offsets.contains(&delivery.offset) {
-                out_of_reach.push(delivery.batch);
-            }
-        }
-        out_of_reach.sort_unstable();
+        let late = std::mem::replace(
+            &mut self.late,
+            waiting.iter().map(|one| one.batch).collect(),
+        );
+        waiting.retain(|one| late.contains(&one.batch));
+        let out_of_reach = self.out_of_reach(&waiting)?;
         let suspects = std::mem::replace(&mut self.suspects, out_of_reach);
-        let lost = suspects
-            .into_iter()
-            .filter(|batch| self.suspects.binary_search(batch).is_ok());
+        let lost = suspects.intersection(&self.suspects).copied();
         if let clicks @ 1.. = self.forget(lost.collect())? {
             self.counters
                 .lose(clicks, "Kafka dropped them before they were read");
@@ -102,33 +94,20 @@ impl Deliveries {
         Ok(())
     }
 
-    /// Those that the partition still has, and the group has not passed.
-    fn unread_offsets(&mut self, partition: i32) -> anyhow::Result<std::ops::Range<i64>> {
-        let client = match &mut self.client {
-            Some(client) => client,
-            none => {
-                let config = consumer_config(self.base.settings(), &self.base.store.name);
-                none.insert(config.create_with_context(Cause::default())?)
+    /// Those that Kafka no longer has, or that the consumers have passed.
+    fn out_of_reach(&self, deliveries: &[Delivery]) -> anyhow::Result<HashSet<BatchId>> {
+        let mut found = HashSet::new();
+        if !deliveries.is_empty() {
+            let probe = Probe::new(self.base.settings(), &self.base.store.name)?;
+            for partition in HashSet::<i32>::from_iter(deliveries.iter().map(|one| one.partition)) {
+                let unread = probe.unread_offsets(TOPIC, partition)?;
+                let gone = deliveries
+                    .iter()
+                    .filter(|one| one.partition == partition && !unread.contains(&one.offset));
+                found.extend(gone.map(|one| one.batch));
             }
-        };
-        // Its queue of errors and log lines must be emptied.
-        while client.poll(Duration::ZERO).is_some() {}
-        let mut wanted = TopicPartitionList::new();
-        wanted.add_partition(TOPIC, partition);
-        let committed = client.committed_offsets(wanted, ASK_WITHIN)?;
-        let (first, end) = match client.fetch_watermarks(TOPIC, partition, ASK_WITHIN) {
-            Err(error) if is_missing(&error) => (0, 0),
-            found => found?,
-        };
-        Ok(
-            match committed
-                .find_partition(TOPIC, partition)
-                .map(|place| place.offset())
-            {
-                Some(Offset::Offset(passed)) if passed <= end => passed.max(first)..end,
-                _ => first..end,
-            },
-        )
+        }
+        Ok(found)
     }
 
     fn take_counted(&self, deliveries: &mut Vec<Delivery>) -> Result<Vec<BatchId>, StoreError> {

@@ -1,124 +1,37 @@
-//! The route through Kafka: from the spool to `hopwire.clicks`, and from both topics to the fold.
+//! From both topics to the fold.
 
+use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures_util::future::try_join_all;
 use hopwire_core::clicks::{Batch, Quarter};
 use jiff::Timestamp;
+use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::producer::{FutureProducer, FutureRecord};
-use rdkafka::{ClientConfig, Message};
 use serde::Deserialize;
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Counters;
-use super::deliveries::{Deliveries, Delivery};
-use super::folder::Source;
-use super::offsets::Offsets;
-use super::pending::{LinksMade, Pending};
-use super::spool::Spool;
-use super::tables::Tables;
-use super::thread::{Stop, Thread};
+use super::probe::{Probe, StallWatch};
+use super::{LOOK_EVERY, Offsets, RETRY, TOPIC};
+use crate::clicks::Counters;
+use crate::clicks::folder::Source;
+use crate::clicks::pending::{LinksMade, Pending};
+use crate::clicks::thread::Stop;
 use crate::config::Settings;
-use crate::kafka::{Cause, DEADLINE, LINKS_TOPIC, Logs, client_config, ensure_topic};
-use crate::node::Base;
+use crate::kafka::{Cause, LINKS_TOPIC, client_config, ensure_topic};
 use crate::store::Store;
 
-pub(super) const TOPIC: &str = "hopwire.clicks";
-const LOOK_EVERY: Duration = Duration::from_millis(100);
-const RETRY: Duration = Duration::from_millis(500);
 const LEAVE_WITHIN: Duration = Duration::from_millis(500);
-/// Each is under 1 MB.
-const BATCHES_AT_ONCE: usize = 8;
 /// Bits of an event's place that count the events of one version.
 const EVENT_BITS: u32 = 20;
 
-pub fn start_sender(
-    base: &'static Base,
-    spool: &'static Spool,
-    tables: Tables,
-    counters: &'static Counters,
-) -> Thread {
-    let runtime = Handle::current();
-    Thread::start(&base.tasks, "click sender", move |stop| {
-        let mut deliveries = Deliveries::new(base, tables, counters);
-        while let Err(error) = send(base, spool, &mut deliveries, counters, &runtime, stop)
-            && !stop.is_asked()
-        {
-            tracing::warn!("clicks are waiting for Kafka: {error:#}");
-            stop.sleep_until(Instant::now() + RETRY);
-        }
-    })
-}
-
-/// Returns when it is asked to stop and the spool is empty. After an error, a new producer sends
-/// the same batches again.
-fn send(
-    base: &Base,
-    spool: &Spool,
-    deliveries: &mut Deliveries,
-    counters: &Counters,
-    runtime: &Handle,
-    stop: &Stop,
-) -> anyhow::Result<()> {
-    let mut config = client_config(base.settings());
-    config
-        .set("enable.idempotence", "true")
-        .set("message.timeout.ms", DEADLINE.as_millis().to_string())
-        // The brokers' limit applies after compression, and this one before.
-        .set("message.max.bytes", "4000000")
-        .set("compression.type", "lz4");
-    let mut producer: Option<FutureProducer<Logs>> = None;
-    loop {
-        let (is_stopping, mut taken) = (stop.is_asked(), 0);
-        let batches = std::iter::from_fn(|| spool.next(&mut taken, counters));
-        let batches = Vec::from_iter(batches.take(BATCHES_AT_ONCE));
-        // A stream keeps to one partition, and so to its order.
-        let message = |batch: &Batch| {
-            (
-                format!("{}/{:016x}", base.store.name, batch.id.stream),
-                batch.to_json_lines(),
-            )
-        };
-        let messages = Vec::from_iter(batches.iter().map(message));
-        if !messages.is_empty() {
-            let producer = match &mut producer {
-                Some(producer) => producer,
-                none => {
-                    runtime.block_on(ensure_topic(base.settings(), TOPIC))?;
-                    none.insert(config.create_with_context(Logs)?)
-                }
-            };
-            let sent = messages.iter().map(|(key, lines)| {
-                producer.send(FutureRecord::to(TOPIC).key(key).payload(lines), DEADLINE)
-            });
-            let places = runtime
-                .block_on(try_join_all(sent))
-                .map_err(|(error, _)| error)?;
-            for (batch, place) in batches.iter().zip(places) {
-                deliveries.note(Delivery {
-                    batch: batch.id,
-                    clicks: batch.clicks.list.len(),
-                    partition: place.partition,
-                    offset: place.offset,
-                });
-            }
-        }
-        spool.remove(taken);
-        deliveries.keep_account(is_stopping);
-        if messages.len() < BATCHES_AT_ONCE {
-            if is_stopping {
-                return Ok(());
-            }
-            stop.sleep_until(Instant::now() + LOOK_EVERY);
-        }
-    }
-}
-
-pub(super) fn consumer_config(settings: &Settings, installation: &str) -> ClientConfig {
+pub(super) fn new_consumer(
+    settings: &Settings,
+    installation: &str,
+) -> anyhow::Result<BaseConsumer<Cause>> {
     let mut config = client_config(settings);
     config
         .set("group.id", format!("hopwire-{}", installation))
@@ -133,11 +46,15 @@ pub(super) fn consumer_config(settings: &Settings, installation: &str) -> Client
         .set("fetch.max.bytes", "2000000")
         .set("fetch.queue.backoff.ms", "10");
     config
+        .create_with_context(Cause::default())
+        .context("the Kafka settings are not usable")
 }
 
 /// A member of the installation's consumer group.
 pub struct FromKafka {
-    consumer: &'static BaseConsumer<Cause>,
+    /// Its own drop may wait for the brokers without limit.
+    consumer: ManuallyDrop<BaseConsumer<Cause>>,
+    stalls: StallWatch,
     settings: &'static Settings,
     installation: &'static str,
     counters: &'static Counters,
@@ -159,13 +76,9 @@ impl FromKafka {
         store: &'static Store,
         counters: &'static Counters,
     ) -> anyhow::Result<Self> {
-        let config = consumer_config(settings, &store.name);
         Ok(Self {
-            consumer: crate::forever(
-                config
-                    .create_with_context(Cause::default())
-                    .context("the Kafka settings are not usable")?,
-            ),
+            consumer: ManuallyDrop::new(new_consumer(settings, &store.name)?),
+            stalls: StallWatch::new(),
             settings,
             installation: &store.name,
             counters,
@@ -182,6 +95,22 @@ impl FromKafka {
         ))?;
         self.consumer.subscribe(&topics)?;
         self.is_subscribed = true;
+        Ok(())
+    }
+
+    /// A client that has known a topic does not take to one that is made anew under that name.
+    fn start_over(&mut self) -> anyhow::Result<()> {
+        tracing::warn!(
+            "nothing comes from Kafka's topics, which may have been deleted; joining them anew"
+        );
+        let old = std::mem::replace(
+            &mut *self.consumer,
+            new_consumer(self.settings, self.installation)?,
+        );
+        std::thread::spawn(move || drop(old));
+        // The offsets are of the old topic. What they cover counts for nothing if it comes again.
+        (self.is_subscribed, self.offsets, self.stalls) =
+            (false, Offsets::default(), StallWatch::new());
         Ok(())
     }
 
@@ -241,6 +170,7 @@ impl Source for FromKafka {
             match self.consumer.poll(LOOK_EVERY) {
                 Some(Ok(message)) => {
                     self.offsets.note(&message);
+                    self.stalls.note(&message);
                     if let Err(error) = self.take(&message, pending) {
                         let (topic, partition, offset) =
                             (message.topic(), message.partition(), message.offset());
@@ -255,11 +185,22 @@ impl Source for FromKafka {
                 None => {}
             }
         }
+        if pending.is_full() {
+            // It is behind, and quiet partitions are only waiting their turn.
+            self.stalls = StallWatch::new();
+        } else if !stop.is_asked()
+            && self.stalls.is_stalled(&self.consumer, || {
+                Probe::new(self.settings, self.installation)
+            })
+            && let Err(error) = self.start_over()
+        {
+            self.warn(&error);
+        }
     }
 
     fn acknowledge(&mut self) {
         // If this fails, the messages come again and count for nothing.
-        let _ = self.offsets.commit(self.consumer);
+        let _ = self.offsets.commit(&self.consumer);
     }
 }
 

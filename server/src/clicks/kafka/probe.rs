@@ -1,0 +1,120 @@
+//! Asks the brokers what a topic holds. Each question gets a client of its own, since one that
+//! lives on may keep to what it knew of a topic that has since been deleted and made anew.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::consumer::new_consumer;
+use crate::config::Settings;
+use crate::kafka::Cause;
+
+const ASK_WITHIN: Duration = Duration::from_secs(2);
+const WATCH_EVERY: Duration = Duration::from_secs(5);
+
+/// It never joins the group.
+pub struct Probe(BaseConsumer<Cause>);
+
+impl Probe {
+    pub fn new(settings: &Settings, installation: &str) -> anyhow::Result<Self> {
+        new_consumer(settings, installation).map(Self)
+    }
+
+    /// None if there is no such topic or partition.
+    fn offsets(&self, topic: &str, partition: i32) -> KafkaResult<Option<Range<i64>>> {
+        use RDKafkaErrorCode::{UnknownPartition, UnknownTopic, UnknownTopicOrPartition};
+        match self.0.fetch_watermarks(topic, partition, ASK_WITHIN) {
+            Ok((first, end)) => Ok(Some(first..end)),
+            Err(error) => match error.rdkafka_error_code() {
+                Some(UnknownPartition | UnknownTopic | UnknownTopicOrPartition) => Ok(None),
+                _ => Err(error),
+            },
+        }
+    }
+
+    /// Those that the partition still has, and the group has not passed.
+    pub fn unread_offsets(&self, topic: &str, partition: i32) -> KafkaResult<Range<i64>> {
+        let mut wanted = TopicPartitionList::new();
+        wanted.add_partition(topic, partition);
+        let committed = self.0.committed_offsets(wanted, ASK_WITHIN)?;
+        let held = self.offsets(topic, partition)?.unwrap_or_default();
+        Ok(
+            match committed
+                .find_partition(topic, partition)
+                .map(|place| place.offset())
+            {
+                Some(Offset::Offset(passed)) if passed <= held.end => {
+                    passed.max(held.start)..held.end
+                }
+                _ => held,
+            },
+        )
+    }
+}
+
+type Partition = (String, i32);
+
+/// Notices a consumer that gets nothing from a partition which has changed.
+pub struct StallWatch {
+    look_at: Instant,
+    /// Partitions that gave a message since the last look.
+    heard: HashSet<Partition>,
+    /// Where each that has been quiet ended when it fell quiet, and whether that has moved since.
+    quiet: HashMap<Partition, (Option<i64>, bool)>,
+}
+
+impl StallWatch {
+    pub fn new() -> Self {
+        Self {
+            look_at: Instant::now() + WATCH_EVERY,
+            heard: HashSet::new(),
+            quiet: HashMap::new(),
+        }
+    }
+
+    pub fn note(&mut self, message: &impl Message) {
+        self.heard
+            .insert((message.topic().into(), message.partition()));
+    }
+
+    /// Call it often. Brokers that cannot be reached are no stall.
+    pub fn is_stalled(
+        &mut self,
+        consumer: &BaseConsumer<Cause>,
+        probe: impl FnOnce() -> anyhow::Result<Probe>,
+    ) -> bool {
+        if Instant::now() < self.look_at {
+            return false;
+        }
+        let is_stalled = probe().and_then(|probe| Ok(self.look(consumer, &probe)?));
+        self.look_at = Instant::now() + WATCH_EVERY;
+        is_stalled.unwrap_or(false)
+    }
+
+    fn look(&mut self, consumer: &BaseConsumer<Cause>, probe: &Probe) -> KafkaResult<bool> {
+        let (heard, mut before) = (
+            std::mem::take(&mut self.heard),
+            std::mem::take(&mut self.quiet),
+        );
+        for assigned in consumer.assignment()?.elements() {
+            let partition = (assigned.topic().to_owned(), assigned.partition());
+            let end = probe
+                .offsets(&partition.0, partition.1)?
+                .map(|held| held.end);
+            let state = match before
+                .remove(&partition)
+                .filter(|_| !heard.contains(&partition))
+            {
+                Some((_, true)) => return Ok(true),
+                Some((earlier, false)) => (earlier, end != earlier || end.is_none()),
+                None => (end, false),
+            };
+            self.quiet.insert(partition, state);
+        }
+        Ok(false)
+    }
+}

@@ -206,7 +206,7 @@ fn clicks(node: &Node, scrape: &mut Scrape<'_>) -> fmt::Result {
     )?;
     scrape.count(
         "clicks_lost",
-        "Clicks that the spool could not take",
+        "Clicks that the spool could not take, or that Kafka dropped unread",
         &counters.lost,
     )?;
     scrape.count(

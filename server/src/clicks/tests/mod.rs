@@ -16,7 +16,7 @@ use super::fold::{Fold, Limits};
 use super::pending::Pending;
 use super::retention::Retention;
 use super::tables::{Kind, Tables};
-use super::{read, tables};
+use super::{open_file, read};
 use crate::config::Config;
 use crate::forever;
 use crate::store::Store;
@@ -42,11 +42,11 @@ fn on_both_stores(test: impl Fn(Tables)) {
         let config =
             Config::from_flags(flags.into_iter().chain(["--database-timeout=1m"])).unwrap();
         test(runtime.block_on(async {
-            tables(
-                &config.settings,
-                forever(Store::open(&config).await.unwrap()),
-            )
-            .unwrap()
+            let store = forever(Store::open(&config).await.unwrap());
+            match store.is_shared() {
+                true => Tables::new(&*store.db),
+                false => Tables::new(forever(open_file(folder.path()).unwrap())),
+            }
         }));
     }
 }

@@ -64,6 +64,19 @@ impl Blocked {
         self.0.contains(host.as_bytes())
     }
 
+    /// The nearest domain above this host that is on the list.
+    pub fn parent_of<'a>(&self, host: &'a str) -> Option<&'a str> {
+        let mut parents = host.match_indices('.').map(|(dot, _)| &host[dot + 1..]);
+        parents.find(|parent| self.lists(parent))
+    }
+
+    /// How many subdomains of this host are on the list.
+    pub fn count_below(&self, host: &str) -> usize {
+        let ending = format!(".{host}");
+        let listed = self.0.iter();
+        listed.filter(|it| it.ends_with(ending.as_bytes())).count()
+    }
+
     /// Whether the target's host, or a domain above it, is on the list.
     #[inline]
     pub fn covers(&self, target: &[u8]) -> bool {

@@ -51,20 +51,29 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
+/** Says how many links are ticked, and names them where the user confirms deleting them. */
+function showChosen() {
+  const [boxes, [master]] = [all(".rows [type=checkbox]"), all("[data-choose-all]")];
+  if (!master) return;
+  const chosen = boxes.filter((box) => box.checked);
+  master.checked = chosen.length === boxes.length;
+  master.indeterminate = chosen.length > 0 && !master.checked;
+  all(".bulk output")[0].value = `${chosen.length} chosen`;
+  all("[data-chosen-count]")[0].textContent =
+    `${chosen.length} ${chosen.length === 1 ? "link" : "links"}`;
+  all("[data-chosen-names]")[0].replaceChildren(
+    ...chosen.map((box) => Object.assign(document.createElement("li"), { textContent: box.value })),
+  );
+}
+
+addEventListener("pageshow", showChosen);
 document.addEventListener("change", ({ target }) => {
   if (target instanceof HTMLSelectElement && target.closest(".filters"))
     target.form?.requestSubmit();
-  if (
-    target instanceof HTMLInputElement &&
-    target.type === "checkbox" &&
-    target.closest(".links")
-  ) {
-    const [boxes, [master]] = [all(".links li [type=checkbox]"), all("[data-choose-all]")];
-    if (target === master) for (const box of boxes) box.checked = master.checked;
-    const chosen = boxes.filter((box) => box.checked).length;
-    master.checked = chosen === boxes.length;
-    master.indeterminate = chosen > 0 && !master.checked;
-    all(".bulk output")[0].value = `${chosen} chosen`;
+  if (target instanceof HTMLInputElement && target.matches(".links [type=checkbox]")) {
+    if ("chooseAll" in target.dataset)
+      for (const box of all(".rows [type=checkbox]")) box.checked = target.checked;
+    showChosen();
   }
 });
 

@@ -23,7 +23,10 @@ async function answerTo(file, query) {
   }
   const response = await fetch(`/admin/import?${query}`, { method: "POST", body: file });
   if (response.redirected)
-    return message("alert", "Your session has ended. Reload the page to sign in.");
+    return message(
+      "alert",
+      "Your session has ended. Sign in again in another tab, then choose the file again.",
+    );
   if (response.headers.get("Content-Type")?.includes("json"))
     return message("alert", (await response.json()).detail);
   const { body } = new DOMParser().parseFromString(await response.text(), "text/html");

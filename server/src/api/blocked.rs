@@ -2,7 +2,7 @@
 
 use axum::body::Bytes;
 use hopwire_core::feed::Table;
-use http::StatusCode;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -19,6 +19,8 @@ use crate::store::Store;
 const PAGE_HOSTS: usize = 1_000;
 /// Every node holds them all, and reads them again at each change.
 const MOST_HOSTS: usize = 500_000;
+pub const MOST_AT_ONCE: usize = 10_000;
+const STILL_BLOCKED_BY: HeaderName = HeaderName::from_static("still-blocked-by");
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +29,8 @@ pub struct NewBlock {
     pub host: Option<String>,
     /// Up to 10,000, beside or in place of `host`.
     #[schema(value_type = Option<Vec<String>>)]
-    pub hosts: Option<Bounded<String, 10_000>>,
+    pub hosts: Option<Bounded<String, MOST_AT_ONCE>>,
+    /// It replaces that of a host which is blocked already.
     pub reason: Option<String>,
 }
 
@@ -65,55 +68,63 @@ pub async fn page(node: &Node, cursor: Option<&str>) -> Result<BlockedHosts, Pro
     })
 }
 
-/// Returns the hosts as they were understood.
-pub async fn add(node: &Node, block: NewBlock) -> Result<Vec<String>, Problem> {
-    let listed = block
-        .hosts
-        .iter()
-        .flat_map(|hosts| hosts.0.iter().enumerate());
-    let listed = listed.map(|(n, host)| check_host(&format!("hosts[{n}]"), host));
-    let mut hosts: Vec<_> = block
-        .host
-        .iter()
-        .map(|host| check_host("host", host))
-        .chain(listed)
-        .collect::<Result<_, _>>()?;
-    let reason = block
-        .reason
-        .as_deref()
-        .map(|reason| check_label("reason", reason))
-        .transpose()?;
-    if hosts.is_empty() {
-        return Err(Problem::bad_field(
-            "host",
-            "give a host to block, or a list of them in `hosts`",
-        ));
+impl NewBlock {
+    fn check(&self) -> Result<Block<'_>, Problem> {
+        let lone = self.host.iter().map(|host| check_host("host", host));
+        let listed = self
+            .hosts
+            .iter()
+            .flat_map(|hosts| hosts.0.iter().enumerate());
+        let listed = listed.map(|(n, host)| check_host(&format!("hosts[{n}]"), host));
+        let hosts: Vec<_> = lone.chain(listed).collect::<Result<_, _>>()?;
+        if hosts.is_empty() {
+            return Err(Problem::bad_field(
+                "host",
+                "give a host to block, or a list of them in `hosts`",
+            ));
+        }
+        Block::new(hosts, self.reason.as_deref())
     }
-    if node.registry.now().blocked.len() + hosts.len() > MOST_HOSTS {
+}
+
+pub struct Block<'a> {
+    pub hosts: Vec<String>,
+    reason: Option<&'a str>,
+}
+
+impl<'a> Block<'a> {
+    /// The hosts have passed `check_host`.
+    pub fn new(mut hosts: Vec<String>, reason: Option<&'a str>) -> Result<Self, Problem> {
+        let reason = reason.map(|text| check_label("reason", text)).transpose()?;
+        // Nodes that lock rows in the same order do not deadlock.
+        hosts.sort();
+        hosts.dedup();
+        Ok(Self { hosts, reason })
+    }
+}
+
+/// Returns how many of the hosts are new to the list.
+pub async fn add(node: &Node, block: &Block<'_>) -> Result<usize, Problem> {
+    node.catch_up().await?;
+    let list = node.registry.now().blocked.clone();
+    let new = block.hosts.iter().filter(|host| !list.lists(host)).count();
+    if list.len() + new > MOST_HOSTS {
         return Err(Problem::conflict(format!(
             "at most {MOST_HOSTS} hosts can be blocked"
         )));
     }
-    // Nodes that lock rows in the same order do not deadlock.
-    hosts.sort();
-    hosts.dedup();
-    registry::change(
-        node,
-        Table::BlockedHosts,
-        Store::block_hosts(&hosts, reason, Timestamp::now()),
-    )
-    .await?;
-    Ok(hosts)
+    let steps = Store::block_hosts(&block.hosts, block.reason, Timestamp::now());
+    registry::change(node, Table::BlockedHosts, steps).await?;
+    Ok(new)
 }
 
-pub async fn remove(node: &Node, host: &str) -> Result<(), Problem> {
+/// False if the host, which has passed `check_host`, was not on the list.
+pub async fn remove(node: &Node, host: &str) -> Result<bool, Problem> {
     node.catch_up().await?;
-    let host =
-        hopwire_core::hosts::parse(host).filter(|host| node.registry.now().blocked.lists(host));
-    let host = host.ok_or_else(|| Problem::not_found("this host is not on the list"))?;
-    registry::change(node, Table::BlockedHosts, Store::unblock_host(&host))
-        .await
-        .map(drop)
+    if !node.registry.now().blocked.lists(host) {
+        return Ok(false);
+    }
+    registry::change(node, Table::BlockedHosts, Store::unblock_host(host)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -142,19 +153,42 @@ struct Blocked {
 /// Within a second, every link that could lead to one answers 410 on every node.
 #[utoipa::path(post, path = "/api/v1/blocked-hosts", tag = "abuse", request_body = NewBlock, responses((status = 201, description = "The hosts, as they were understood", body = Blocked)))]
 pub(super) async fn block_hosts(node: State, body: Bytes) -> Answer {
+    let asked: NewBlock = json::parse_object(&body)?;
+    let block = asked.check()?;
+    add(&node, &block).await?;
     Ok(Reply::json(
         StatusCode::CREATED,
-        &Blocked {
-            hosts: add(&node, json::parse_object(&body)?).await?,
-        },
+        &Blocked { hosts: block.hosts },
     ))
 }
 
-/// Lift a block
-#[utoipa::path(delete, path = "/api/v1/blocked-hosts/{host}", tag = "abuse", params(("host" = String, Path)), responses((status = 204, description = "Its links work again")))]
+/// Take a host off the list
+///
+/// Its links work again, unless a domain above it is blocked too.
+#[utoipa::path(
+    delete, path = "/api/v1/blocked-hosts/{host}", tag = "abuse", params(("host" = String, Path)),
+    responses((status = 204, description = "It is off the list", headers(("Still-Blocked-By" = String, description = "The blocked domain above it, if there is one")))),
+)]
 pub(super) async fn unblock_host(
     node: State,
     Segment(host): Segment,
-) -> Result<StatusCode, Problem> {
-    remove(&node, &host).await.map(|()| StatusCode::NO_CONTENT)
+) -> Result<(StatusCode, HeaderMap), Problem> {
+    let unlisted = "this host is not on the list";
+    let host = hopwire_core::hosts::parse(&host).ok_or_else(|| Problem::not_found(unlisted))?;
+    let was_listed = remove(&node, &host).await?;
+    let mut headers = HeaderMap::new();
+    match (was_listed, node.registry.now().blocked.parent_of(&host)) {
+        (true, None) => {}
+        (true, Some(parent)) => {
+            let parent = HeaderValue::from_str(parent).map_err(|_| Problem::internal())?;
+            headers.insert(STILL_BLOCKED_BY, parent);
+        }
+        (false, None) => return Err(Problem::not_found(unlisted)),
+        (false, Some(parent)) => {
+            return Err(Problem::not_found(format!(
+                "{unlisted}, but {parent} is, which covers it"
+            )));
+        }
+    }
+    Ok((StatusCode::NO_CONTENT, headers))
 }

@@ -16,7 +16,7 @@ use crate::json::{self, present};
 use crate::node::Node;
 use crate::problem::Problem;
 use crate::registry::{self, Fallbacks, Site};
-use crate::store::Store;
+use crate::store::{Listing, Store};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Domain)]
@@ -40,7 +40,7 @@ impl From<&Site> for DomainView {
 }
 
 /// Fields that are left out stay as they are, and `null` clears one.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DomainFields {
     /// Needed to register a domain, and cannot be changed.
@@ -118,7 +118,31 @@ pub async fn add(node: &Node, fields: DomainFields) -> Result<DomainView, Proble
         .ok_or_else(taken)
 }
 
-pub async fn edit(node: &Node, host: &str, fields: DomainFields) -> Result<DomainView, Problem> {
+fn urls_of(site: &Site) -> [&Option<String>; 3] {
+    let urls = &site.fallbacks;
+    [&urls.home_url, &urls.not_found_url, &urls.expired_url]
+}
+
+/// The registered domain that is just as `add` would make it.
+pub async fn find_same(node: &Node, fields: DomainFields) -> Result<Option<DomainView>, Problem> {
+    let host = check_host("host", fields.host.as_deref().unwrap_or_default())?;
+    let urls = fields.checked_urls(node, &host)?.map(Option::flatten);
+    node.feed.catch_up().await?;
+    let domains = &node.registry.now().domains;
+    let site = domains.find(&host);
+    Ok(site
+        .filter(|site| urls_of(site) == urls.each_ref())
+        .map(DomainView::from))
+}
+
+/// `seen` has the three URLs as their editor saw them, each empty if it was not set. Changing one
+/// that someone else has changed since is a conflict.
+pub async fn edit(
+    node: &Node,
+    host: &str,
+    fields: DomainFields,
+    seen: Option<[&str; 3]>,
+) -> Result<DomainView, Problem> {
     if fields.host.is_some() {
         return Err(Problem::bad_field(
             "host",
@@ -126,22 +150,55 @@ pub async fn edit(node: &Node, host: &str, fields: DomainFields) -> Result<Domai
         ));
     }
     let site = find(node, host).await?;
-    registry::change(
-        node,
-        Table::Domains,
-        Store::edit_domain(site.domain, &fields.checked_urls(node, &site.host)?),
-    )
-    .await?;
-    Ok((&find(node, host).await?).into())
+    let urls = fields.checked_urls(node, &site.host)?;
+    let mut steps = seen.map_or_else(Vec::new, |seen| {
+        Store::expect_fallbacks(site.domain, &urls, seen)
+    });
+    steps.extend(Store::edit_domain(site.domain, &urls));
+    let is_saved = registry::change(node, Table::Domains, steps).await?;
+    let site = find(node, host).await?;
+    if is_saved {
+        return Ok((&site).into());
+    }
+    let clash = |((url, asked), seen): ((&Option<String>, &Option<_>), &str)| {
+        let is_clash = asked.as_ref()? != url && url.as_deref().unwrap_or_default() != seen;
+        is_clash.then(|| url.clone().unwrap_or_else(|| "nothing".into()))
+    };
+    let now = urls_of(&site)
+        .into_iter()
+        .zip(&urls)
+        .zip(seen.unwrap_or_default());
+    let now = Vec::from_iter(now.filter_map(clash));
+    Err(Problem::conflict(format!(
+        "someone else has changed the same fall-back meanwhile, to {}",
+        now.join(" and ")
+    )))
 }
 
-pub async fn remove(node: &Node, host: &str) -> Result<(), Problem> {
+pub async fn check_removable(node: &Node, host: &str) -> Result<Domain, Problem> {
     let domain = find(node, host).await?.domain;
     if domain == Domain::DEFAULT {
         return Err(Problem::conflict(
             "this is the host of --base-url, which cannot be removed",
         ));
     }
+    let listing = Listing {
+        domain: Some(domain),
+        ..Listing::default()
+    };
+    let time = node.settings().search_time;
+    let count = match node.store.count_links(listing, time).await? {
+        (0, _) => return Ok(domain),
+        (count, true) => count.to_string(),
+        (count, false) => format!("at least {count}"),
+    };
+    Err(Problem::conflict(format!(
+        "this domain still has links ({count}); delete them first"
+    )))
+}
+
+pub async fn remove(node: &Node, host: &str) -> Result<(), Problem> {
+    let domain = check_removable(node, host).await?;
     let is_removed = registry::change(node, Table::Domains, Store::remove_domain(domain)).await?;
     is_removed
         .then_some(())
@@ -188,7 +245,7 @@ pub(super) async fn create_domain(node: State, body: Bytes) -> Answer {
 )]
 pub(super) async fn edit_domain(node: State, Segment(host): Segment, body: Bytes) -> Answer {
     Ok(Reply::ok(
-        &edit(&node, &host, json::parse_object(&body)?).await?,
+        &edit(&node, &host, json::parse_object(&body)?, None).await?,
     ))
 }
 

@@ -33,6 +33,7 @@ pub struct NewKey {
     pub role: Option<Role>,
     /// Keys with one owner share their links. By default the key's name.
     pub owner: Option<String>,
+    /// It must be in the future.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Time>,
     /// Requests and a period, in place of `--key-rate-limit`.
@@ -57,10 +58,13 @@ pub struct KeyView {
     /// The key itself. It is shown once, when it is made or rotated, and only its hash is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// Set when a key is made for an owner that was there before, whose links it then shares.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub owner_existed: bool,
 }
 
 impl KeyView {
-    fn new(key: &Key, secret: Option<String>) -> Self {
+    pub fn new(key: &Key, secret: Option<String>) -> Self {
         let Key {
             id,
             name,
@@ -80,20 +84,16 @@ impl KeyView {
             created_at,
             expires_at,
             key: secret,
+            owner_existed: false,
         }
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|end| end <= Timestamp::now())
     }
 }
 
-pub fn all(node: &Node) -> Vec<KeyView> {
-    let keys = node.registry.now().keys.clone();
-    keys.all()
-        .iter()
-        .filter(|key| key.revoked_at.is_none())
-        .map(|key| KeyView::new(key, None))
-        .collect()
-}
-
-pub async fn add(node: &Node, new: NewKey) -> Result<KeyView, Problem> {
+pub async fn add(node: &Node, new: NewKey, secret: String) -> Result<KeyView, Problem> {
     let name = check_label("name", &new.name)?;
     let owner_name = new
         .owner
@@ -112,8 +112,11 @@ pub async fn add(node: &Node, new: NewKey) -> Result<KeyView, Problem> {
         .map(values::rate)
         .transpose()
         .map_err(|cause| Problem::bad_field("rate_limit", cause))?;
+    if new.expires_at.is_some_and(|end| end.0 <= Timestamp::now()) {
+        return Err(Problem::bad_field("expires_at", "must be in the future"));
+    }
 
-    let (id, secret) = (next_number(node).await?, Secret::generate());
+    let id = next_number(node).await?;
     let key = Key {
         id,
         name: name.into(),
@@ -127,7 +130,11 @@ pub async fn add(node: &Node, new: NewKey) -> Result<KeyView, Problem> {
         revoked_at: None,
     };
     match registry::change(node, Table::Keys, Store::add_key(&key)).await? {
-        true => Ok(KeyView::new(&key, Some(secret))),
+        true => Ok(KeyView {
+            // A new owner takes the number of its first key.
+            owner_existed: node.registry.now().keys.owner_named(owner_name) != Some(Owner(id)),
+            ..KeyView::new(&key, Some(secret))
+        }),
         false => Err(Problem::conflict(
             "name: another key has it; revoke or rotate that one, or choose another",
         )),
@@ -157,15 +164,20 @@ pub async fn ensure_owner(node: &Node, name: &str, dry_run: bool) -> Result<Owne
     find().ok_or_else(Problem::internal)
 }
 
-pub async fn rotate(node: &Node, id: &str) -> Result<KeyView, Problem> {
-    let (key, secret) = (find(node, id).await?, Secret::generate());
-    registry::change(
-        node,
-        Table::Keys,
-        Store::rotate_key(key.id, &Secret::of(secret.as_bytes())),
-    )
-    .await?;
-    Ok(KeyView::new(&key, Some(secret)))
+pub async fn rotate(node: &Node, key: &Key, secret: String) -> Result<KeyView, Problem> {
+    let hash = Secret::of(secret.as_bytes());
+    let rotated = KeyView::new(key, Some(secret));
+    if rotated.has_expired() {
+        return Err(Problem::conflict(
+            "this key has expired, and a new secret would not work; revoke it, and make another with the same owner",
+        ));
+    }
+    match registry::change(node, Table::Keys, Store::rotate_key(key, &hash)).await? {
+        true => Ok(rotated),
+        false => Err(Problem::conflict(
+            "someone else has just rotated or revoked this key",
+        )),
+    }
 }
 
 pub async fn revoke(node: &Node, id: &str) -> Result<(), Problem> {
@@ -178,7 +190,7 @@ pub async fn revoke(node: &Node, id: &str) -> Result<(), Problem> {
     .map(drop)
 }
 
-async fn find(node: &Node, id: &str) -> Result<Key, Problem> {
+pub async fn find(node: &Node, id: &str) -> Result<Key, Problem> {
     node.catch_up().await?;
     let key = id
         .parse()
@@ -197,7 +209,9 @@ struct KeyList {
 #[utoipa::path(get, path = "/api/v1/keys", tag = "keys", responses((status = 200, description = "The keys, oldest first", body = KeyList)))]
 pub(super) async fn list_keys(node: State) -> Answer {
     node.catch_up().await?;
-    Ok(Reply::ok(&KeyList { keys: all(&node) }))
+    let known = &node.registry.now().keys;
+    let keys = known.in_use().map(|key| KeyView::new(key, None)).collect();
+    Ok(Reply::ok(&KeyList { keys }))
 }
 
 /// Make a key
@@ -205,7 +219,7 @@ pub(super) async fn list_keys(node: State) -> Answer {
 pub(super) async fn create_key(node: State, body: Bytes) -> Answer {
     Ok(Reply::json(
         StatusCode::CREATED,
-        &add(&node, json::parse_object(&body)?).await?,
+        &add(&node, json::parse_object(&body)?, Secret::generate()).await?,
     ))
 }
 
@@ -214,7 +228,8 @@ pub(super) async fn create_key(node: State, body: Bytes) -> Answer {
 /// The old one stops working. To have both work for a while, make a second key with the same owner.
 #[utoipa::path(post, path = "/api/v1/keys/{id}/rotate", tag = "keys", params(("id" = u32, Path)), responses((status = 200, description = "The key, shown this once", body = KeyView)))]
 pub(super) async fn rotate_key(node: State, Segment(id): Segment) -> Answer {
-    Ok(Reply::ok(&rotate(&node, &id).await?))
+    let key = find(&node, &id).await?;
+    Ok(Reply::ok(&rotate(&node, &key, Secret::generate()).await?))
 }
 
 /// Revoke a key

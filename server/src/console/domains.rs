@@ -2,11 +2,22 @@
 
 use askama::Template;
 
+use super::confirm::Confirmation;
 use super::form::Form;
 use super::user::User;
 use super::{Answer, State, assets, done, render};
 use crate::api::domains::{self, DomainFields, DomainView};
 use crate::node::Node;
+use crate::problem::Problem;
+use crate::registry::Fallbacks;
+
+const PATH: &str = "/admin/domains";
+/// Each fall-back's field, and the hidden one that holds what the page first showed in it.
+const FIELDS: [(&str, &str); 3] = [
+    ("home_url", "shown_home_url"),
+    ("not_found_url", "shown_not_found_url"),
+    ("expired_url", "shown_expired_url"),
+];
 
 #[derive(Template)]
 #[template(path = "domains.html")]
@@ -16,19 +27,33 @@ struct Page<'a> {
     new: Form,
 }
 
+/// For each fall-back, what the user made of it, unless they left it alone.
+fn changes_in(form: &Form) -> [Option<Option<String>>; 3] {
+    FIELDS.map(|(name, shown)| Some(form.text(name)).filter(|url| *url != form.text(shown)))
+}
+
+/// The domain as it is now, under whatever the user changed in `sent`.
+fn form_of(domain: &DomainView, sent: &Form) -> Form {
+    let Fallbacks {
+        home_url,
+        not_found_url,
+        expired_url,
+    } = &domain.fallbacks;
+    let urls = [home_url, not_found_url, expired_url];
+    let mut form = Form::default();
+    for (((name, shown), url), change) in FIELDS.into_iter().zip(urls).zip(changes_in(sent)) {
+        form.push(name, change.unwrap_or(url.clone()).unwrap_or_default());
+        form.push(shown, url.as_deref().unwrap_or_default());
+    }
+    form.problem = sent.problem.clone();
+    form
+}
+
 fn page(node: &Node, user: &User, sent: Form) -> Answer {
+    let blank = Form::default();
     let with_form = |domain: DomainView| {
-        if sent.get("domain") == &*domain.host {
-            return (domain, sent.clone());
-        }
-        let (mut form, urls) = (Form::default(), &domain.fallbacks);
-        for (name, url) in [
-            ("home_url", &urls.home_url),
-            ("not_found_url", &urls.not_found_url),
-            ("expired_url", &urls.expired_url),
-        ] {
-            form.push(name, url.as_deref().unwrap_or_default());
-        }
+        let is_sent = sent.get("domain") == &*domain.host;
+        let form = form_of(&domain, if is_sent { &sent } else { &blank });
         (domain, form)
     };
     let domains = Vec::from_iter(domains::all(node).into_iter().map(with_form));
@@ -38,35 +63,78 @@ fn page(node: &Node, user: &User, sent: Form) -> Answer {
         &Page {
             user,
             domains,
-            new: if is_placed { Form::default() } else { sent },
+            new: if is_placed { blank } else { sent },
         },
     )
 }
 
 pub async fn show(node: State, user: User) -> Answer {
+    node.catch_up().await?;
     page(&node, &user, Form::default())
 }
 
 pub async fn change(node: State, user: User, form: Form) -> Answer {
+    let [home_url, not_found_url, expired_url] = changes_in(&form);
     let fields = DomainFields {
         host: form.text("host"),
-        home_url: Some(form.text("home_url")),
-        not_found_url: Some(form.text("not_found_url")),
-        expired_url: Some(form.text("expired_url")),
+        home_url,
+        not_found_url,
+        expired_url,
     };
-    let notice = match (form.get("domain"), form.get("action")) {
-        ("", _) => domains::add(&node, fields)
-            .await
-            .map(|domain| format!("Added {}. Point its DNS at this server.", domain.host)),
-        (host, "remove") => domains::remove(&node, host)
-            .await
-            .map(|()| format!("Removed {host}.")),
-        (host, _) => domains::edit(&node, host, fields)
-            .await
-            .map(|_| "Saved.".into()),
+    let answer = match (form.get("domain"), form.get("action")) {
+        ("", _) => add(&node, fields).await,
+        (host, "remove") => remove(&node, &user, host, &form).await,
+        (host, _) => save(&node, host, fields, &form).await,
     };
-    match notice {
-        Ok(notice) => done("/admin/domains", &notice),
-        Err(problem) => page(&node, &user, form.refused(problem)),
+    answer.or_else(|problem| page(&node, &user, form.refused(problem)))
+}
+
+async fn add(node: &Node, fields: DomainFields) -> Answer {
+    let host = match domains::add(node, fields.clone()).await {
+        Ok(domain) => domain.host,
+        // The form may have been sent twice.
+        Err(problem) if problem.status() == 409 => {
+            domains::find_same(node, fields).await?.ok_or(problem)?.host
+        }
+        Err(problem) => return Err(problem),
+    };
+    let notice = format!("{host} is registered. Point its DNS at this server.");
+    done(PATH, &notice)
+}
+
+async fn save(node: &Node, host: &str, fields: DomainFields, form: &Form) -> Answer {
+    let shown = FIELDS.map(|(_, shown)| form.get(shown));
+    match domains::edit(node, host, fields, Some(shown)).await {
+        Ok(_) => done(PATH, "Saved."),
+        Err(problem) if problem.status() == 409 => Err(Problem::conflict(format!(
+            "{}. Nothing was saved; save again to replace that",
+            problem.detail
+        ))),
+        Err(problem) => Err(problem),
+    }
+}
+
+async fn remove(node: &Node, user: &User, host: &str, form: &Form) -> Answer {
+    let removed = async {
+        if Confirmation::is_given(form) {
+            domains::remove(node, host).await?;
+            return done(PATH, &format!("Removed {host}."));
+        }
+        domains::check_removable(node, host).await?;
+        Confirmation {
+            user,
+            form,
+            question: format!("Remove {host}?"),
+            facts: vec![
+                "It has 0 links.".into(),
+                "Its fall-backs stop, and it answers “gone” for every path.".into(),
+            ],
+            button: "Remove",
+        }
+        .ask()
+    };
+    match removed.await {
+        Err(problem) if problem.status() == 404 => done(PATH, "That domain was removed already."),
+        answer => answer,
     }
 }

@@ -11,6 +11,8 @@ pub struct Field<'a> {
     value: &'a str,
     error: Option<String>,
     kind: &'a str,
+    /// What a time's `value` stands for.
+    exact_time: &'a str,
     hint: &'a str,
     example: &'a str,
     /// Values and their labels.
@@ -36,6 +38,14 @@ impl<'a> Field<'a> {
     /// An input's type, or `textarea`. A `password` is never written back into the page.
     pub fn kind(self, kind: &'a str) -> Self {
         Self { kind, ..self }
+    }
+
+    pub fn time(self, exact_time: &'a str) -> Self {
+        Self {
+            kind: "datetime-local",
+            exact_time,
+            ..self
+        }
     }
 
     pub fn hint(self, hint: &'a str) -> Self {

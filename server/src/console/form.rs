@@ -4,12 +4,13 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use http::StatusCode;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
+use jiff::civil::{DateTime, date};
+use jiff::tz::{AmbiguousOffset, TimeZone};
 use serde_json::Value;
 
 use super::field::Field;
 use super::text;
+use super::user::zone_named;
 use crate::problem::Problem;
 
 /// Several times what the largest link needs.
@@ -65,6 +66,20 @@ impl Form {
         self.pairs.push((name.into(), value.to_string()));
     }
 
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.pairs.retain(|(known, _)| known != name);
+        self.push(name, value);
+    }
+
+    /// Takes out the fields that follow the one of this name.
+    pub fn split_off(&mut self, name: &str) -> Option<Self> {
+        let place = self.pairs.iter().position(|(known, _)| known == name)?;
+        Some(Self {
+            pairs: self.pairs.split_off(place + 1),
+            problem: None,
+        })
+    }
+
     pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
         let named = self.pairs.iter().filter(move |(known, _)| known == name);
         named.map(|(_, value)| value.as_str())
@@ -97,17 +112,47 @@ impl Form {
             .collect()
     }
 
-    pub fn time(&self, name: &str, zone: &TimeZone) -> Result<Option<Timestamp>, Problem> {
-        let parse = |text: String| zone.to_timestamp(text.parse::<DateTime>()?);
-        self.text(name)
-            .map(parse)
-            .transpose()
-            .map_err(|_| Problem::bad_field(name, "expected a date and a time"))
+    /// The zone that its times are in. The browser's may have changed since the page was made.
+    pub fn zone(&self, usual: &TimeZone) -> TimeZone {
+        self.text("zone")
+            .map_or_else(|| usual.clone(), |name| zone_named(&name))
     }
 
+    pub fn zone_name<'a>(&'a self, usual: &'a str) -> &'a str {
+        self.all("zone").next().unwrap_or(usual)
+    }
+
+    pub fn time(&self, name: &str, zone: &TimeZone) -> Result<Option<Timestamp>, Problem> {
+        let Some(text) = self.text(name) else {
+            return Ok(None);
+        };
+        let unreadable = |_| Problem::bad_field(name, "expected a date and a time");
+        let typed: DateTime = text.parse().map_err(unreadable)?;
+        if let Ok(exact) = self.exact_time(name).parse()
+            && local_time(exact, zone) == typed
+        {
+            return Ok(Some(exact));
+        }
+        let time = zone.to_ambiguous_timestamp(typed);
+        if matches!(time.offset(), AmbiguousOffset::Gap { .. }) {
+            let cause = "the clocks skip this time when they go forward";
+            return Err(Problem::bad_field(name, cause));
+        }
+        time.compatible().map(Some).map_err(unreadable)
+    }
+
+    /// A browser's field shows no part of a second, and cannot tell apart the hour that comes twice when
+    /// the clocks go back. So the exact time goes along, and holds while the field is left alone.
     pub fn push_time(&mut self, name: &str, time: Option<Timestamp>, zone: &TimeZone) {
-        let local = time.map(|time| zone.to_datetime(time).strftime("%FT%H:%M").to_string());
+        let local = time.map(|time| local_time(time, zone).to_string());
         self.push(name, local.unwrap_or_default());
+        if let Some(time) = time {
+            self.push(&format!("{name}_exact"), time);
+        }
+    }
+
+    fn exact_time(&self, name: &str) -> &str {
+        self.get(&format!("{name}_exact"))
     }
 
     pub fn refused(self, problem: Problem) -> Self {
@@ -121,6 +166,17 @@ impl Form {
         self.problem
             .as_ref()
             .map_or(StatusCode::OK, Problem::status)
+    }
+
+    /// Gives it a new token, by which a form that is sent twice is told from two that say the same.
+    /// False if it keeps the old one: a post with that may yet have made something, to be found again.
+    pub fn renew_token(&mut self) -> bool {
+        let status = self.status();
+        let is_settled = !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS;
+        if is_settled {
+            self.set("token", hex::encode(crate::random::<16>()));
+        }
+        is_settled
     }
 
     /// The field that the problem names, and the cause.
@@ -144,6 +200,16 @@ impl Form {
         let error = fault.map(|(_, cause)| text::sentence(cause));
         Field::new(name, label, self.get(name), error)
     }
+
+    pub fn time_field<'a>(&'a self, name: &'a str, label: &'a str) -> Field<'a> {
+        self.field(name, label).time(self.exact_time(name))
+    }
+}
+
+/// As a browser's field shows it: in whole seconds, from the year 1 on.
+fn local_time(time: Timestamp, zone: &TimeZone) -> DateTime {
+    let local = zone.to_datetime(time).max(date(1, 1, 1).into());
+    (local.date()).at(local.hour(), local.minute(), local.second(), 0)
 }
 
 /// Text that is no number stays text, for the operation to refuse in its own words.

@@ -1,14 +1,19 @@
 //! What every request to the console passes before it reaches a page.
 
 use askama::Template;
-use axum::extract::Request;
+use axum::extract::{FromRequest, Request};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::header::{self, COOKIE, HOST, ORIGIN, SET_COOKIE};
+use http::header::{self, HOST, ORIGIN, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
+use super::form::Form;
+use super::session::Session;
 use super::user::{NOTICE, User};
-use super::{HOME, State, address, assets, go_to, render, session, sign_in, text};
+use super::{
+    Answer, HOME, State, address, assets, cookie, go_to, keys, render, sign_in, text, transfer,
+    unsent,
+};
 use crate::api::Right;
 use crate::node::Node;
 use crate::problem::Problem;
@@ -19,7 +24,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 /// As in the API, a path that is not named here is for admins alone.
 pub(super) fn right_for(path: &str, is_read: bool) -> Right {
     match (path.trim_start_matches(HOME), is_read) {
-        ("" | "/" | "/api" | "/link/qr", true) | ("/sign-out", false) => Right::AnyKey,
+        ("" | "/" | "/api" | "/link/qr", true) => Right::AnyKey,
         ("", false) => Right::Create,
         ("/link" | "/link/history", true) => Right::Read,
         ("/link/edit" | "/links", _) => Right::Change,
@@ -63,39 +68,31 @@ fn is_from_our_page(node: &Node, headers: &HeaderMap) -> bool {
 
 /// Checks the session and the role, and turns a problem into a page.
 pub async fn signed_in(node: State, mut request: Request, next: Next) -> Response {
-    let cookies = request
-        .headers()
-        .get(COOKIE)
-        .map_or(&[][..], HeaderValue::as_bytes);
-    let mut caller = session::check(*node, cookies).await;
-    // Another node may have made or rotated the key a moment ago.
-    if caller.is_err()
-        && session::cookie_in(cookies, session::COOKIE).is_some()
-        && node.catch_up().await.is_ok()
-    {
-        caller = session::check(*node, cookies).await;
-    }
-    let (uri, is_read) = (request.uri(), request.method().is_safe());
-    let Ok(caller) = caller else {
-        let here = uri.path_and_query().filter(|here| is_read && *here != HOME);
-        return go_to(&address(
-            sign_in::PATH,
-            &[("next", here.map_or("", |here| here.as_str()))],
-        ))
-        .into_response();
+    let cookies = cookie::all_in(request.headers());
+    let Some(session) = Session::in_cookies(cookies) else {
+        return ask_to_sign_in(&node, None, request).await.into_response();
+    };
+    let caller = match session.caller(&node).await {
+        Ok(Some(caller)) => caller,
+        Ok(None) => {
+            return ask_to_sign_in(&node, Some(session), request)
+                .await
+                .into_response();
+        }
+        Err(problem) => return put_off(problem, request).await.into_response(),
     };
 
-    let user = User::new(&node, caller, uri, cookies);
-    let admitted = right_for(uri.path(), is_read).check(&caller);
-    let admitted = admitted.and_then(|()| {
-        if is_read {
-            Ok(())
-        } else {
-            node.limits.admit_key(&caller)
-        }
-    });
+    let (uri, is_read) = (request.uri(), request.method().is_safe());
+    let user = User::new(&node, session, caller, uri, cookies);
+    let allowed = right_for(uri.path(), is_read).check(&caller);
+    if allowed.is_ok()
+        && !is_read
+        && let Err(problem) = node.limits.admit_key(&caller)
+    {
+        return put_off(problem, request).await.into_response();
+    }
     request.extensions_mut().insert(user.clone());
-    let mut response = match admitted {
+    let mut response = match allowed {
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
@@ -112,9 +109,43 @@ pub async fn signed_in(node: State, mut request: Request, next: Next) -> Respons
     if user.notice.is_some() && response.status() != StatusCode::SEE_OTHER {
         response
             .headers_mut()
-            .append(SET_COOKIE, session::cookie(NOTICE, "", 0, false));
+            .append(SET_COOKIE, cookie::clear(NOTICE));
     }
     response
+}
+
+/// Where the request was going, and the form that it posts, if any.
+async fn take_apart(request: Request) -> Result<(String, Option<Form>), Problem> {
+    let uri = request.uri();
+    let here = uri
+        .path_and_query()
+        .map_or(HOME, |here| here.as_str())
+        .into();
+    // An import posts a file, and its script says what went wrong.
+    if request.method().is_safe() || uri.path() == transfer::IMPORT {
+        return Ok((here, None));
+    }
+    Ok((here, Some(Form::from_request(request, &()).await?)))
+}
+
+async fn put_off(problem: Problem, request: Request) -> Answer {
+    let (here, form) = take_apart(request).await?;
+    unsent::page(Some(problem), &here, form)
+}
+
+async fn ask_to_sign_in(node: &Node, ended: Option<Session>, request: Request) -> Answer {
+    let (here, form) = take_apart(request).await?;
+    let Some(form) = form else {
+        let next = if here == HOME { "" } else { &here };
+        return Ok(go_to(&address(sign_in::PATH, &[("next", next)])));
+    };
+    if here == keys::PATH
+        && let Some(session) = ended
+        && let Some(page) = keys::repeat_own_rotation(node, session, &form).await?
+    {
+        return Ok(page);
+    }
+    sign_in::keeping(&here, form)
 }
 
 #[derive(Template)]

@@ -55,13 +55,8 @@ pub async fn show(node: State, user: User, query: Form) -> Answer {
 /// For each field: its label, and its old and new value.
 fn changes(user: &User, entry: &HistoryEntry) -> Vec<(String, String, String)> {
     let change = |(field, change): (&String, &Value)| {
-        let label = match field.as_str() {
-            "url" => "Destination".into(),
-            "max_clicks" => "Click limit".into(),
-            field => text::capitalised(&field.trim_end_matches("_at").replace('_', " ")),
-        };
         (
-            label,
+            text::field_label(field),
             words(user, field, &change["from"]),
             words(user, field, &change["to"]),
         )

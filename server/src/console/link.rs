@@ -1,4 +1,4 @@
-//! One link: its clicks, its form and its QR code.
+//! One link: its clicks and its QR code.
 
 use askama::Template;
 use hopwire_core::{Link, LinkKey};
@@ -7,17 +7,14 @@ use jiff::Timestamp;
 use super::form::Form;
 use super::statistics::{self, Statistics};
 use super::user::User;
-use super::{
-    Answer, State, address, assets, done, download, history, link_form, render, rule_form, text,
-};
-use crate::api::LinkView;
-use crate::api::fields::LinkChanges;
+use super::{Answer, State, address, assets, download, history, render, text};
 use crate::api::links::find_link;
 use crate::api::qr::{self, Format};
+use crate::api::{LinkView, Right};
 use crate::clicks::Scope;
 use crate::node::Node;
 use crate::problem::Problem;
-use crate::write;
+use crate::registry::Secret;
 
 /// The console names a link as `host/code`.
 pub async fn key_named(node: &Node, name: &str) -> Result<LinkKey, Problem> {
@@ -27,6 +24,25 @@ pub async fn key_named(node: &Node, name: &str) -> Result<LinkKey, Problem> {
 
 pub async fn named(node: &Node, user: &User, name: &str) -> Result<Link, Problem> {
     find_link(node, user.caller, &key_named(node, name).await?).await
+}
+
+/// Shows that this session's own post was given the link.
+pub fn proof(node: &Node, user: &User, name: &str) -> String {
+    hex::encode(&user.session.sign(node, "made", name.as_bytes())[..16])
+}
+
+/// As [`named`], for a page that a key which only makes links can open too.
+pub async fn readable_or_made(
+    node: &Node,
+    user: &User,
+    name: &str,
+    claimed_proof: &str,
+) -> Result<Link, Problem> {
+    // Comparing hashes tells nothing by its timing.
+    if Secret::of(claimed_proof.as_bytes()) != Secret::of(proof(node, user, name).as_bytes()) {
+        Right::Read.check(&user.caller)?;
+    }
+    named(node, user, name).await
 }
 
 /// What templates ask of a link.
@@ -97,56 +113,8 @@ pub async fn show(node: State, user: User, query: Form) -> Answer {
     )
 }
 
-#[derive(Template)]
-#[template(path = "link_edit.html")]
-struct EditPage<'a> {
-    user: &'a User,
-    link: LinkView<'a>,
-    form: Form,
-}
-
-async fn edit_page(node: &Node, user: &User, link: &Link, form: Form) -> Answer {
-    render(
-        form.status(),
-        &EditPage {
-            user,
-            link: LinkView::one(node, link).await,
-            form,
-        },
-    )
-}
-
-pub async fn show_form(node: State, user: User, query: Form) -> Answer {
-    let link = named(&node, &user, query.get("link")).await?;
-    edit_page(&node, &user, &link, link_form::of(&link, &user.zone)).await
-}
-
-pub async fn save(node: State, user: User, mut form: Form) -> Answer {
-    let link = named(&node, &user, form.get("link")).await?;
-    let saved = async {
-        if form.get("revision") != link.revision.to_string() {
-            return Err(Problem::conflict(
-                "this link was changed after you opened it; look at its history, or save again to replace that change",
-            ));
-        }
-        let changes = LinkChanges::parse(link_form::changes(&form, &link)?.as_bytes())?;
-        write::edit(&node, user.caller, link.key(), changes.check(&node).await?).await
-    };
-    match saved.await {
-        Ok(_) => done(
-            &address("/admin/link", &[("link", form.get("link"))]),
-            "Saved.",
-        ),
-        Err(problem) => {
-            form.pairs
-                .insert(0, ("revision".into(), link.revision.to_string()));
-            edit_page(&node, &user, &link, form.refused(problem)).await
-        }
-    }
-}
-
 pub async fn qr_code(node: State, user: User, query: Form) -> Answer {
-    let link = named(&node, &user, query.get("link")).await?;
+    let link = readable_or_made(&node, &user, query.get("link"), query.get("proof")).await?;
     let url = node.registry.now().domains.short_url(&link);
     let (format, ending) = match query.get("download") {
         "" => return qr::image(&url, Format::Svg, 128),

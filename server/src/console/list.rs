@@ -1,7 +1,7 @@
-//! The first page: make a link, find links, and change many at once.
+//! The first page: make a link, and find links.
 
 use askama::Template;
-use futures_util::future::join_all;
+use jiff::Timestamp;
 
 use super::form::Form;
 use super::link::{self, Shown};
@@ -9,18 +9,17 @@ use super::user::User;
 use super::{
     Answer, HOME, State, address, assets, done, go_to, link_form, render, rule_form, text,
 };
-use crate::api::extract::{parse_query, text_of};
+use crate::api::extract::parse_query;
 use crate::api::fields::NewLink;
 use crate::api::list::ListQuery;
-use crate::api::{LinkView, Right, domains};
+use crate::api::{LinkView, Repeatable, Right, domains};
+use crate::json;
 use crate::node::Node;
 use crate::pool::Slot;
 use crate::problem::Problem;
-use crate::write::{self, Edit, Outcome};
+use crate::write::{self, Outcome};
 
-const FILTERS: [&str; 4] = ["q", "tag", "state", "domain"];
-/// Several pages' worth.
-const MOST_CHOSEN: usize = 200;
+const FILTERS: [&str; 5] = ["q", "tag", "state", "domain", "target_host"];
 
 #[derive(Template)]
 #[template(path = "list.html")]
@@ -54,12 +53,23 @@ impl Page<'_> {
 
     /// Whether the form came back with more than its URL to show.
     fn has_options(&self) -> bool {
-        let is_option = |name: &str| !["url", "zone", "domain", "redirect_status"].contains(&name);
+        let is_option =
+            |name: &str| !["url", "token", "zone", "domain", "redirect_status"].contains(&name);
         self.form
             .pairs
             .iter()
             .any(|(name, value)| is_option(name) && !value.is_empty())
             || self.form.fault().is_some_and(|(field, _)| field != "url")
+    }
+
+    fn newest(&self) -> Timestamp {
+        let times = self.links.iter().map(|link| link.created_at);
+        times.max().unwrap_or_default()
+    }
+
+    fn made_qr(&self) -> String {
+        let (name, proof) = (self.filter.get("made"), self.filter.get("proof"));
+        address("/admin/link/qr", &[("link", name), ("proof", proof)])
     }
 
     fn with(&self, name: &str, value: &str) -> String {
@@ -76,7 +86,8 @@ fn short_url_in<'a>(node: &Node, text: &'a str) -> Option<(&'a str, String)> {
     Some((host, code.into()))
 }
 
-async fn page(node: &Node, user: &User, form: Form, mut filter: Form) -> Answer {
+async fn page(node: &Node, user: &User, mut form: Form, mut filter: Form) -> Answer {
+    form.renew_token();
     let found = async {
         if !user.may(Right::Read) {
             return Ok(Default::default());
@@ -100,7 +111,8 @@ async fn page(node: &Node, user: &User, form: Form, mut filter: Form) -> Answer 
         filter.problem = Some(problem);
         Default::default()
     });
-    let made = link::named(node, user, filter.get("made")).await.ok();
+    let made = link::readable_or_made(node, user, filter.get("made"), filter.get("proof"));
+    let made = made.await.ok();
     let made = made
         .as_ref()
         .map(|link| LinkView::new(link, &node.registry.now()));
@@ -124,87 +136,41 @@ pub async fn show(node: State, user: User, filter: Form) -> Answer {
 }
 
 pub async fn create(node: State, user: User, form: Form) -> Answer {
-    let made = async {
-        let json = link_form::new_link(&form)?;
-        let draft = NewLink::parse(json.as_bytes())?
-            .check(&node, user.caller, None)
-            .await?;
-        write::create(&node, Slot::Background, vec![draft])
-            .await?
-            .remove(0)
+    let written = match make(&node, &user, &form).await {
+        Ok(written) => written,
+        Err(problem) => return page(&node, &user, form.refused(problem), Form::default()).await,
     };
-    match made.await {
-        Ok(written) => {
-            let next = address(
-                HOME,
-                &[(
-                    "made",
-                    &LinkView::new(&written.link, &node.registry.now()).name(),
-                )],
-            );
-            match written.is_new {
-                true => Ok(go_to(&next)),
-                false => done(
-                    &next,
-                    "You shortened this URL a short while ago, so here is the same link.",
-                ),
-            }
-        }
-        Err(problem) => page(&node, &user, form.refused(problem), Form::default()).await,
+    let name = LinkView::new(&written.link, &node.registry.now()).name();
+    let proof = link::proof(&node, &user, &name);
+    let next = address(HOME, &[("made", &name), ("proof", &proof)]);
+    match written.is_new {
+        true => Ok(go_to(&next)),
+        false => done(
+            &next,
+            "This URL was shortened a short while ago, so here is the same link.",
+        ),
     }
 }
 
-pub async fn change_chosen(node: State, user: User, form: Form) -> Answer {
-    let names = Vec::from_iter(form.all("link"));
-    if names.len() > MOST_CHOSEN {
-        return Err(Problem::bad_request(format!(
-            "choose at most {MOST_CHOSEN} links"
-        )));
+async fn make(node: &Node, user: &User, form: &Form) -> Outcome {
+    let link = json::to_string(&link_form::new_link(form)?);
+    let mut idempotency = None;
+    if form.has("token") {
+        // The key covers every field, so a form that is changed after Back makes another link.
+        let sent = [form.get("token"), &link].concat();
+        let key = hex::encode(user.session.sign(node, "new link", sent.as_bytes()));
+        let (key, body) = (key.as_bytes(), &[]);
+        let request = Repeatable { key, body };
+        idempotency = Some(request.receipts(node, user.caller, false).await?(0));
     }
-    let verb = match form.get("action") {
-        "enable" => "Enabled",
-        "disable" => "Disabled",
-        "delete" => "Deleted",
-        "tag" => "Tagged",
-        _ => {
-            return Err(Problem::bad_field(
-                "action",
-                "must be enable, disable, delete or tag",
-            ));
-        }
-    };
-    // Each link gets a copy of them.
-    text_of("tags", &Some(form.list("tags").join(",")))?;
-    // Sent together, they commit together.
-    let outcomes = join_all(names.iter().map(|name| change(&node, &user, name, &form))).await;
-    let mut notice = format!(
-        "{verb} {}.",
-        text::count_of(outcomes.iter().flatten().count(), "link")
-    );
-    let problems = Vec::from_iter(outcomes.into_iter().filter_map(Result::err));
-    match problems.first() {
-        Some(problem) if problems.len() == names.len() => return Err(problem.clone()),
-        Some(problem) => notice += &format!(" {} not: {}.", problems.len(), problem.detail),
-        None => {}
+    let draft = NewLink::parse(link.as_bytes())?
+        .check(node, user.caller, idempotency)
+        .await?;
+    let mut outcomes = write::create(node, Slot::Background, vec![draft]).await?;
+    match outcomes.remove(0) {
+        Err(problem) if problem.status() == 410 => Err(Problem::conflict(
+            "this form has made a link before, which was deleted; send it again to make a new one",
+        )),
+        outcome => outcome,
     }
-    done(form.get("back"), &notice)
-}
-
-async fn change(node: &Node, user: &User, name: &str, form: &Form) -> Outcome {
-    let edit = match form.get("action") {
-        "delete" => Edit::deletion(),
-        "tag" => {
-            let mut tags = link::named(node, user, name).await?.details.tags;
-            tags.extend(form.list("tags").into_iter().map(String::from));
-            Edit {
-                tags: Some(tags),
-                ..Edit::default()
-            }
-        }
-        action => Edit {
-            disabled: Some(action == "disable"),
-            ..Edit::default()
-        },
-    };
-    write::edit(node, user.caller, link::key_named(node, name).await?, edit).await
 }

@@ -4,7 +4,10 @@
 
 mod assets;
 mod blocked;
+mod bulk;
 mod chart;
+mod confirm;
+mod cookie;
 mod domains;
 mod field;
 mod form;
@@ -12,6 +15,7 @@ mod guard;
 mod history;
 mod keys;
 mod link;
+mod link_edit;
 mod link_form;
 mod list;
 mod operations;
@@ -21,8 +25,10 @@ mod rule_form;
 pub mod session;
 mod sign_in;
 mod statistics;
+mod tags;
 mod text;
 mod transfer;
+mod unsent;
 mod user;
 
 use askama::Template;
@@ -49,16 +55,19 @@ pub fn router(node: &'static Node, document: &OpenApi) -> Router<&'static Node> 
     Router::new()
         .route(HOME, get(list::show).post(list::create))
         .route("/admin/", get(async || go_to(HOME)))
-        .route("/admin/links", post(list::change_chosen))
+        .route("/admin/links", post(bulk::change))
         .route("/admin/link", get(link::show))
-        .route("/admin/link/edit", get(link::show_form).post(link::save))
+        .route(
+            "/admin/link/edit",
+            get(link_edit::show).post(link_edit::save),
+        )
         .route("/admin/link/history", get(history::show))
         .route("/admin/link/qr", get(link::qr_code))
         .route("/admin/overview", get(statistics::overview))
         .route("/admin/transfer", get(transfer::show))
-        .route("/admin/import", post(transfer::import))
+        .route(transfer::IMPORT, post(transfer::import))
         .route("/admin/export", get(transfer::export))
-        .route("/admin/keys", get(keys::show).post(keys::change))
+        .route(keys::PATH, get(keys::show).post(keys::change))
         .route("/admin/domains", get(domains::show).post(domains::change))
         .route("/admin/blocked", get(blocked::show).post(blocked::change))
         .route(
@@ -69,13 +78,13 @@ pub fn router(node: &'static Node, document: &OpenApi) -> Router<&'static Node> 
             "/admin/api",
             get(move |node, user| reference::show(node, user, document)),
         )
-        .route("/admin/sign-out", post(sign_in::sign_out))
         .route(
             "/admin/{*rest}",
             any(async || Problem::not_found("the console has no such page")),
         )
         .layer(middleware::from_fn_with_state(node, guard::signed_in))
         .route(sign_in::PATH, get(sign_in::show).post(sign_in::sign_in))
+        .route(sign_in::SIGN_OUT, post(sign_in::sign_out))
         .route("/admin/assets/{name}", get(assets::serve))
         .route("/admin/visitor.css", get(assets::visitor_style))
         .layer(middleware::from_fn_with_state(node, guard::same_origin))
@@ -96,20 +105,24 @@ fn address(path: &str, parameters: &[(&str, &str)]) -> String {
 }
 
 /// Anything but a page of the console leads home, so a crafted link cannot send a user elsewhere.
-fn go_to(address: &str) -> Reply {
+fn inside(address: &str) -> String {
     // Joining resolves `..`, as the browser would. The host is dropped.
     let url = Url::parse("http://console")
         .and_then(|base| base.join(address))
         .ok();
     let url = url.filter(|url| url.path() == HOME || url.path().starts_with("/admin/"));
-    let location = url.and_then(|url| HeaderValue::from_str(&url[Position::BeforePath..]).ok());
+    url.map_or(HOME.into(), |url| url[Position::BeforePath..].into())
+}
+
+fn go_to(address: &str) -> Reply {
+    let location = HeaderValue::try_from(inside(address));
     Reply::new(StatusCode::SEE_OTHER, HTML, Vec::new())
         .with_header(LOCATION, location.unwrap_or(HeaderValue::from_static(HOME)))
 }
 
 /// Ends a post. The next page shows the notice, once.
 fn done(address: &str, notice: &str) -> Answer {
-    Ok(go_to(address).with_header(SET_COOKIE, session::cookie(user::NOTICE, notice, 60, false)))
+    Ok(go_to(address).with_header(SET_COOKIE, cookie::set(user::NOTICE, notice, 60, false)))
 }
 
 fn download(reply: Reply, file_name: &str) -> Answer {

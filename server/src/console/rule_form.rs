@@ -10,7 +10,13 @@ use super::form::{Form, number};
 use super::text;
 use crate::problem::Problem;
 
-const ESCAPED_IN_QUERIES: &AsciiSet = &CONTROLS.add(b'%').add(b'&').add(b'=').add(b' ');
+const ESCAPED_IN_QUERIES: &AsciiSet = &CONTROLS
+    .add(b'%')
+    .add(b'&')
+    .add(b'=')
+    .add(b' ')
+    .add(b'+')
+    .add(b'?');
 
 /// One rule's part of a form.
 #[derive(Default, Template)]
@@ -34,23 +40,9 @@ impl RuleForm {
     }
 
     fn read(&self, zone: &TimeZone) -> Result<Value, Problem> {
-        let (form, decode) = (&self.form, |text| {
-            percent_decode_str(text).decode_utf8_lossy().into_owned()
-        });
-        let parameters = form
-            .get("rule_query")
-            .trim()
-            .trim_start_matches('?')
-            .split('&');
-        let query =
-            parameters
-                .filter(|pair| !pair.is_empty())
-                .map(|pair| match pair.split_once('=') {
-                    Some((name, value)) => (decode(name), decode(value).into()),
-                    None => (decode(pair), Value::Null),
-                });
+        let form = &self.form;
         let mut rule = json!({
-            "query": Map::from_iter(query),
+            "query": parse_query(form.get("rule_query"))?,
             "from": form.time("rule_from", zone)?,
             "until": form.time("rule_until", zone)?,
         });
@@ -64,7 +56,8 @@ impl RuleForm {
         targets.retain(|(url, _)| !url.trim().is_empty());
         match &targets[..] {
             [] => rule["url"] = "".into(),
-            [(url, _)] => rule["url"] = json!(url),
+            // A split of one would lose its id, and so its clicks.
+            [(url, _)] if !form.has("rule_is_lone_variant") => rule["url"] = json!(url),
             split => {
                 rule["split"] = split
                     .iter()
@@ -74,6 +67,32 @@ impl RuleForm {
         }
         Ok(rule)
     }
+}
+
+/// Reads it as a visit's query is read, so that one can be pasted.
+fn parse_query(text: &str) -> Result<Map<String, Value>, Problem> {
+    let refusal = |cause: &str| Problem::bad_field("rule_query", cause);
+    let decode = |text: &str| {
+        let spaced = text.replace('+', " ");
+        let decoded = percent_decode_str(&spaced).decode_utf8();
+        decoded
+            .map(String::from)
+            .map_err(|_| refusal("an escape in it is not UTF-8; write % as %25"))
+    };
+    let mut query = Map::new();
+    let pairs = text.trim().trim_start_matches('?').split('&');
+    for pair in pairs.filter(|pair| !pair.is_empty()) {
+        let (name, value) = match pair.split_once('=') {
+            Some((name, value)) => (name, decode(value)?.into()),
+            None => (pair, Value::Null),
+        };
+        if query.insert(decode(name)?, value).is_some() {
+            return Err(refusal(
+                "a parameter can have only one value; add a rule for each",
+            ));
+        }
+    }
+    Ok(query)
 }
 
 pub fn all_in(form: &Form) -> Vec<RuleForm> {
@@ -106,7 +125,14 @@ pub fn all_in(form: &Form) -> Vec<RuleForm> {
 }
 
 pub fn read(form: &Form, zone: &TimeZone) -> Result<Vec<Value>, Problem> {
-    all_in(form).iter().map(|rule| rule.read(zone)).collect()
+    let read = |(index, rule): (usize, &RuleForm)| {
+        // Named as the API names it, a fault is shown beside its rule.
+        rule.read(zone).map_err(|problem| {
+            let fault = problem.detail.trim_start_matches("rule_");
+            Problem::bad_request(format!("rules[{index}].{fault}"))
+        })
+    };
+    all_in(form).iter().enumerate().map(read).collect()
 }
 
 pub fn push(form: &mut Form, rule: &Rule, zone: &TimeZone) {
@@ -116,6 +142,9 @@ pub fn push(form: &mut Form, rule: &Rule, zone: &TimeZone) {
         None => encode(name).to_string(),
     });
     form.push("rule", "");
+    if rule.split.len() == 1 {
+        form.push("rule_is_lone_variant", "on");
+    }
     rule.device
         .iter()
         .for_each(|device| form.push("rule_device", text::name_of(device)));

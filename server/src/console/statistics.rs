@@ -1,5 +1,8 @@
 //! Clicks, for a link's page and the overview.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
 use askama::Template;
 use hopwire_core::Link;
 use hopwire_core::clicks::{Counts, Report};
@@ -97,12 +100,7 @@ impl<'a> Statistics<'a> {
         let total = report.counts.clicks;
         let by = &report.breakdowns;
         let mut breakdowns = vec![match scope {
-            Scope::Link(link) => split_results(link, |number| {
-                by.variants
-                    .iter()
-                    .find(|(name, _)| name.parse() == Ok(number))
-                    .map_or(0, |(_, clicks)| *clicks)
-            }),
+            Scope::Link(link) => split_results(link, &report),
             _ => Breakdown::new(
                 "Top links",
                 "links",
@@ -216,8 +214,12 @@ fn top_link(node: &Node, link: &Link, clicks: u64) -> Share {
     }
 }
 
-/// Variants are numbered from 1, through all of a link's splits.
-fn split_results(link: &Link, clicks_of: impl Fn(usize) -> u64) -> Breakdown {
+/// Clicks are counted by the id of their variant, which the link may no longer have.
+fn split_results(link: &Link, report: &Report) -> Breakdown {
+    let counted = report.breakdowns.variants.iter();
+    let mut clicks: BTreeMap<NonZeroU16, u64> = counted
+        .filter_map(|(id, clicks)| Some((id.parse().ok()?, *clicks)))
+        .collect();
     let variants = link.details.rules.iter().flat_map(|rule| {
         let weights: f64 = rule
             .split
@@ -226,12 +228,18 @@ fn split_results(link: &Link, clicks_of: impl Fn(usize) -> u64) -> Breakdown {
             .sum();
         rule.split
             .iter()
-            .map(move |variant| (&variant.url, f64::from(variant.weight) / weights))
+            .map(move |variant| (variant, f64::from(variant.weight) / weights))
     });
-    let shares = Vec::from_iter(variants.zip(1..).map(|((url, weight), number)| Share {
-        name: text::without_scheme(url).into(),
+    let mut shares = Vec::from_iter(variants.map(|(variant, weight)| Share {
+        name: text::without_scheme(&variant.url).into(),
         note: format!("set to {}", text::percent(&weight)),
-        clicks: clicks_of(number),
+        clicks: variant.id.and_then(|id| clicks.remove(&id)).unwrap_or(0),
+        ..Share::default()
+    }));
+    shares.extend(clicks.into_iter().map(|(id, clicks)| Share {
+        name: format!("Variant {id}"),
+        note: "removed; the history has its URL".into(),
+        clicks,
         ..Share::default()
     }));
     Breakdown::new(

@@ -14,6 +14,23 @@ pub fn count_of(number: usize, noun: &str) -> String {
     )
 }
 
+/// A count of links, and whether there was time to finish it.
+pub fn links_found((count, is_complete): (usize, bool)) -> String {
+    match count_of(count, "link") {
+        links if is_complete => links,
+        links => format!("at least {links} (there was no time to count them all)"),
+    }
+}
+
+/// What the console calls a link's field of the API.
+pub fn field_label(field: &str) -> String {
+    match field {
+        "url" => "Destination".into(),
+        "max_clicks" => "Click limit".into(),
+        field => capitalised(&field.trim_end_matches("_at").replace('_', " ")),
+    }
+}
+
 /// Never 0% for some, nor 100% for nearly all.
 pub fn percent(share: &f64) -> String {
     match share * 100.0 {

@@ -21,6 +21,7 @@ use crate::transfer::{
     ReadOptions, Reader, Row, Summary, Verdict, Writer,
 };
 
+pub const IMPORT: &str = "/admin/import";
 const ROWS_SHOWN: usize = 5;
 /// A part of an export ends once its rows have weighed this much: some 20,000 ordinary links.
 const PART_BYTES: usize = 8 << 20;

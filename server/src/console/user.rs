@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::guard::right_for;
-use super::session::cookie_in;
-use super::text;
+use super::session::Session;
+use super::{cookie, text};
 use crate::api::Right;
 use crate::node::Node;
 use crate::problem::Problem;
@@ -23,6 +23,7 @@ const ZONE: &str = "hopwire_zone";
 #[derive(Clone)]
 pub struct User {
     pub caller: Caller,
+    pub(super) session: Session,
     pub name: Arc<str>,
     pub zone: TimeZone,
     /// What their last post did.
@@ -38,12 +39,19 @@ pub struct MenuItem {
 }
 
 impl User {
-    pub fn new(node: &Node, caller: Caller, uri: &Uri, cookies: &[u8]) -> Self {
+    pub(super) fn new(
+        node: &Node,
+        session: Session,
+        caller: Caller,
+        uri: &Uri,
+        cookies: &[u8],
+    ) -> Self {
         Self {
             caller,
+            session,
             name: node.registry.now().keys.name_of(caller.key),
-            zone: zone_named(&cookie_in(cookies, ZONE).unwrap_or_default()),
-            notice: cookie_in(cookies, NOTICE).filter(|notice| !notice.is_empty()),
+            zone: zone_named(&cookie::get(cookies, ZONE).unwrap_or_default()),
+            notice: cookie::get(cookies, NOTICE).filter(|notice| !notice.is_empty()),
             uri: uri.clone(),
         }
     }

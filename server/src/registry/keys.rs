@@ -39,7 +39,12 @@ impl Secret {
     }
 
     pub fn generate() -> String {
-        format!("{}{}", Self::PREFIX, hex::encode(crate::random::<20>()))
+        Self::spell(crate::random())
+    }
+
+    /// A key made of bytes that nobody can guess.
+    pub fn spell(bytes: [u8; 20]) -> String {
+        format!("{}{}", Self::PREFIX, hex::encode(bytes))
     }
 
     pub fn could_be_generated(key: &[u8]) -> bool {
@@ -178,6 +183,11 @@ impl Keys {
 
     pub fn all(&self) -> &[Key] {
         &self.stored
+    }
+
+    /// Those that are not revoked.
+    pub fn in_use(&self) -> impl Iterator<Item = &Key> {
+        self.stored.iter().filter(|key| key.revoked_at.is_none())
     }
 
     pub fn get(&self, id: u32) -> Option<&Key> {

@@ -66,10 +66,13 @@ impl Store {
         ]
     }
 
-    pub fn rotate_key(id: u32, secret: &Secret) -> Vec<Sql<'_>> {
+    /// A conflict if the key has been rotated or revoked since it was read, as the CASE gives NULL.
+    pub fn rotate_key<'a>(key: &'a Key, secret: &'a Secret) -> Vec<Sql<'a>> {
+        let sql = "UPDATE keys SET secret = $3, role = CASE WHEN secret = $2 AND revoked_at IS NULL THEN role END
+                   WHERE id = $1";
         vec![Sql::new(
-            "UPDATE keys SET secret = $2 WHERE id = $1",
-            values![id, &secret.0[..]],
+            sql,
+            values![key.id, &key.secret.0[..], &secret.0[..]],
         )]
     }
 
@@ -131,6 +134,26 @@ impl Store {
             .collect()
     }
 
+    /// A conflict if a URL that is given is by now neither what its author saw nor what they ask for.
+    pub fn expect_fallbacks<'a>(
+        domain: Domain,
+        urls: &'a [Option<Option<String>>; 3],
+        seen: [&'a str; 3],
+    ) -> Vec<Sql<'a>> {
+        let statements = [
+            "UPDATE domains SET is_removed = CASE WHEN coalesce(home_url, '') IN ($2, $3) THEN is_removed END WHERE id = $1",
+            "UPDATE domains SET is_removed = CASE WHEN coalesce(not_found_url, '') IN ($2, $3) THEN is_removed END WHERE id = $1",
+            "UPDATE domains SET is_removed = CASE WHEN coalesce(expired_url, '') IN ($2, $3) THEN is_removed END WHERE id = $1",
+        ];
+        let steps = statements.into_iter().zip(urls).zip(seen);
+        steps
+            .map(|((sql, url), seen)| {
+                let asked = url.as_ref().map(|url| url.as_deref().unwrap_or_default());
+                Sql::each(sql, asked.map(|asked| values![domain, seen, asked]))
+            })
+            .collect()
+    }
+
     /// A conflict while the domain has a link that is not deleted.
     pub fn remove_domain(domain: Domain) -> Vec<Sql<'static>> {
         let sql = "UPDATE domains SET is_removed =
@@ -167,12 +190,14 @@ impl Store {
             .await
     }
 
+    /// A host that is listed already takes the reason, if one is given.
     pub fn block_hosts<'a>(
         hosts: &'a [String],
         reason: Option<&'a str>,
         now: Timestamp,
     ) -> Vec<Sql<'a>> {
-        let sql = "INSERT INTO blocked_hosts (host, reason, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO blocked_hosts (host, reason, created_at) VALUES ($1, $2, $3)
+                   ON CONFLICT (host) DO UPDATE SET reason = excluded.reason WHERE excluded.reason IS NOT NULL";
         vec![Sql::each(
             sql,
             hosts.iter().map(|host| values![host.as_str(), reason, now]),

@@ -6,8 +6,32 @@ use crate::support::*;
 
 on_both_stores!(
     a_blocked_host_stops_its_links_on_every_node,
+    a_block_takes_a_new_reason_and_tells_of_its_parent,
     a_tag_or_title_disables_and_deletes_in_bulk
 );
+
+fn a_block_takes_a_new_reason_and_tells_of_its_parent(store: Store) {
+    let (server, blocks) = (Server::start(store), "/api/v1/blocked-hosts");
+    let hosts = ["bad.example", "www.bad.example"];
+    for (given, kept) in [
+        (Some("Spam"), "Spam"),
+        (Some("Phishing"), "Phishing"),
+        (None, "Phishing"),
+    ] {
+        server
+            .api("POST", blocks, json!({"hosts": hosts, "reason": given}))
+            .json(201);
+        assert_eq!(server.get(blocks)["blocked_hosts"][1]["reason"], kept);
+    }
+    let lift = |host| server.api("DELETE", &format!("{blocks}/{host}"), Value::Null);
+    let answer = lift(hosts[1]);
+    assert_eq!(
+        (answer.status, answer.header("still-blocked-by")),
+        (204, Some(hosts[0]))
+    );
+    lift(hosts[1]).assert_problem(404, "but bad.example is");
+    assert_eq!(lift(hosts[0]).header("still-blocked-by"), None);
+}
 
 fn a_blocked_host_stops_its_links_on_every_node(store: Store) {
     let ([first, second], blocks) = (store.two_nodes(""), "/api/v1/blocked-hosts");

@@ -207,8 +207,19 @@ fn a_key_works_everywhere_until_it_is_rotated_or_revoked(store: Store) {
 fn a_key_is_stored_hashed_and_keeps_to_its_expiry_and_rate() {
     let server = Server::start(Store::Sqlite);
     let me = |key: &str| server.api_as(key, "GET", "/api/v1/me", Value::Null);
-    me(&server.create_key(json!({"name": "old", "expires_at": "2001-01-01T00:00:00Z"})))
-        .assert_problem(401, "expired");
+    let end = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(3);
+    let brief = json!({"name": "brief", "expires_at": end});
+    let brief = server.api("POST", KEYS, brief).json(201);
+    let secret = brief["key"].as_str().unwrap();
+    wait_until("the key expires", || me(secret).status == 401);
+    me(secret).assert_problem(401, "expired");
+    server
+        .api(
+            "POST",
+            &format!("{KEYS}/{}/rotate", brief["id"]),
+            Value::Null,
+        )
+        .assert_problem(409, "expired");
     let key = server.create_key(json!({"name": "slow", "role": "viewer", "rate_limit": "2/1h"}));
     assert_eq!(
         me(&key).json(200),
@@ -225,6 +236,10 @@ fn a_key_is_stored_hashed_and_keeps_to_its_expiry_and_rate() {
     for (key, cause) in [
         (json!({"name": ""}), "name: "),
         (json!({"name": "admin"}), "built-in"),
+        (
+            json!({"name": "a", "expires_at": "2001-01-01T00:00:00Z"}),
+            "expires_at: ",
+        ),
         (json!({"name": "a", "role": "boss"}), "role: "),
         (json!({"name": "a", "rate_limit": "5"}), "rate_limit: "),
     ] {
@@ -237,6 +252,15 @@ fn a_key_is_stored_hashed_and_keeps_to_its_expiry_and_rate() {
         memchr::memmem::find(&stored, b"2/1h").is_some()
             && memchr::memmem::find(&stored, key.as_bytes()).is_none()
     );
+}
+
+#[test]
+fn a_new_key_says_whether_its_owner_was_there_before() {
+    let server = Server::start(Store::Sqlite);
+    let make = |key| server.api("POST", KEYS, key).json(201)["owner_existed"].take();
+    assert_eq!(make(json!({"name": "a", "owner": "sales"})), Value::Null);
+    assert_eq!(make(json!({"name": "b", "owner": "sales"})), true);
+    assert_eq!(make(json!({"name": "sales"})), true);
 }
 
 #[test]

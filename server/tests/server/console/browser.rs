@@ -24,6 +24,8 @@ impl Browser {
             "--disable-dev-shm-usage",
             "--disable-background-networking",
             "--disable-component-update",
+            // Browsers keep a page for Back only at times, and the fresh load is the harder case.
+            "--disable-back-forward-cache",
             // Whatever a page leads to, nothing leaves this machine.
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
             "--no-proxy-server",
@@ -150,6 +152,24 @@ impl Browser {
     #[track_caller]
     pub fn enter(&self, selector: &str, text: &str) {
         self.load_by(|| self.write(selector, &format!("{text}{ENTER}")));
+    }
+
+    #[track_caller]
+    pub fn back(&self) {
+        self.load_by(|| drop(self.call("/back", json!({}))));
+    }
+
+    #[track_caller]
+    pub fn reload(&self) {
+        self.load_by(|| drop(self.call("/refresh", json!({}))));
+    }
+
+    /// For a field that takes no typing, such as a time's, or to replace what is there.
+    #[track_caller]
+    pub fn fill(&self, selector: &str, text: &str) {
+        self.value_of(&format!(
+            "document.querySelector({selector:?}).value = {text:?}"
+        ));
     }
 
     pub fn clipboard(&self) -> Value {

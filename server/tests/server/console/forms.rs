@@ -79,36 +79,6 @@ fn a_search_finds_the_newest_matches_however_old(store: Store) {
 }
 
 #[test]
-fn an_edit_that_comes_too_late_is_asked_about() {
-    let server = Server::start(Store::Sqlite);
-    server.create(json!({"url": page(1), "code": "menu"}));
-    server.edit("menu", json!({"url": page(2)})).json(200);
-    let session = Session::admin(&server);
-    let save = |revision| {
-        session.post(
-            "/admin/link/edit",
-            &[
-                ("link", "s.example/menu"),
-                ("revision", revision),
-                ("url", &page(3)),
-            ],
-        )
-    };
-    assert_page(
-        &save("0"),
-        409,
-        &[
-            "changed after you opened it",
-            &page(3),
-            r#"name="revision" value="1""#,
-        ],
-    );
-    assert_eq!(server.follow("menu"), Ok(page(2)));
-    assert_eq!(save("1").status, 303);
-    assert_eq!(server.follow("menu"), Ok(page(3)));
-}
-
-#[test]
 fn domains_and_blocked_hosts_are_managed() {
     let server = Server::start(Store::Sqlite);
     let session = Session::admin(&server);
@@ -176,7 +146,7 @@ fn domains_and_blocked_hosts_are_managed() {
         "/admin/domains",
         &[("domain", "go.example"), ("action", "remove")],
     );
-    assert_page(&removal, 409, &["still has links"]);
+    assert_page(&removal, 409, &["still has links (2)"]);
 
     assert_page(
         &session.post("/admin/blocked", &[("hosts", "example.com\r\nbad/host")]),
@@ -185,7 +155,10 @@ fn domains_and_blocked_hosts_are_managed() {
     );
     session.post(
         "/admin/blocked",
-        &[("hosts", "example.com\r\nexample.org\r\n")],
+        &[
+            ("hosts", "example.com\r\nexample.org\r\n"),
+            ("confirmed", "on"),
+        ],
     );
     assert_eq!(visit(), Err(410));
     session.post("/admin/blocked", &[("unblock", "example.com")]);

@@ -48,9 +48,9 @@ fn a_link_is_made_edited_watched_and_deleted() {
     assert_eq!(link["expires_at"], "2090-01-01T06:15:00Z");
     assert_eq!(
         link["rules"],
-        json!([{"split": [{"url": page("a"), "weight": 1}, {"url": page("b"), "weight": 1}]}])
+        json!([{"split": [{"id": 1, "url": page("a"), "weight": 1}, {"id": 2, "url": page("b"), "weight": 1}]}])
     );
-    browser.expect(".links li", MARKUP);
+    browser.expect(".rows li", MARKUP);
 
     let target = server
         .browse(
@@ -75,7 +75,7 @@ fn a_link_is_made_edited_watched_and_deleted() {
     );
     browser.wait_for("document.querySelector('.chart canvas')");
 
-    // What a form cannot spell survives an edit of something else.
+    // What is hard to spell in a form survives an edit of something else.
     let rules = json!([{"query": {"a&b": "c=d %41", "e": null}, "from": "2030-01-01T00:00:30Z", "system": ["ios"], "url": page("c")}]);
     server
         .edit(
@@ -135,7 +135,7 @@ fn many_links_are_imported_found_and_changed() {
         browser.value_of("fetch('/admin/export?format=csv').then((answer) => answer.text())");
     assert_eq!(export.as_str().unwrap().lines().count(), 61);
 
-    let listed = || browser.value_of("document.querySelectorAll('.links li').length");
+    let listed = || browser.value_of("document.querySelectorAll('.rows li').length");
     browser.open("/admin");
     assert_eq!(listed(), 50);
     browser.follow("[rel=next]");

@@ -1,11 +1,21 @@
 //! The web console: its guards and forms over plain HTTP, and its journeys in Chromium.
 
+mod back;
+mod blocks;
 mod browser;
+mod bulk;
+mod conflicts;
+mod form;
 mod forms;
+mod input;
 mod journeys;
+mod keys;
+mod repeats;
+mod results;
 mod search;
 mod sessions;
 
+use self::form::{Form, between};
 use crate::support::{Response, Server};
 
 const SAME_ORIGIN: (&str, &str) = ("Sec-Fetch-Site", "same-origin");
@@ -50,6 +60,24 @@ impl<'a> Session<'a> {
     fn send(&self, path: &str, body: impl AsRef<[u8]>) -> Response {
         self.server
             .request("POST", path, &[("Cookie", &self.cookie), SAME_ORIGIN], body)
+    }
+
+    /// The form with this `id` on a page.
+    fn form(&self, path: &str, id: &str) -> Form {
+        Form::on(&self.get(path), &format!("id=\"{id}\""))
+    }
+
+    fn submit(&self, path: &str, form: &Form) -> Response {
+        self.send(path, form.encoded())
+    }
+
+    /// The notice that an answer leaves for the next page.
+    #[track_caller]
+    fn notice(answer: &Response) -> String {
+        assert_eq!(answer.status, 303, "{}", answer.text());
+        let cookie = answer.header("set-cookie").unwrap();
+        let decoded = percent_encoding::percent_decode_str(between(cookie, "=", ";").unwrap());
+        decoded.decode_utf8().unwrap().into()
     }
 
     fn is_signed_in(&self) -> bool {

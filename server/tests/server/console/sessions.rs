@@ -1,11 +1,120 @@
 //! Who gets in, and what they may do.
 
-use hopwire_services::wait_until;
+use hopwire_services::{Options, Postgres, Relay, wait_until};
+use jiff::{SignedDuration, Timestamp};
 
 use super::{SAME_ORIGIN, Session, assert_page, encoded, sign_in};
 use crate::support::*;
 
-on_both_stores!(a_session_works_on_every_node_and_ends_with_its_key);
+on_both_stores!(
+    a_session_works_on_every_node_and_ends_with_its_key,
+    signing_out_ends_every_copy_even_at_the_rate_limit,
+    a_key_keeps_only_its_newest_sessions
+);
+
+fn signing_out_ends_every_copy_even_at_the_rate_limit(store: Store) {
+    let [first, second] = store.two_nodes("");
+    let key = first.create_key(json!({"name": "slow", "rate_limit": "2/1h"}));
+    let [session, elsewhere] = [(); 2].map(|()| Session::of(&first, &key));
+    let copy = Session {
+        server: &second,
+        cookie: session.cookie.clone(),
+    };
+    assert!(copy.is_signed_in());
+    let refused = session.post("/admin", &[("url", &page("typed"))]);
+    assert_page(&refused, 429, &["Send it again", &page("typed")]);
+    for _ in 0..2 {
+        assert_eq!(session.post("/admin/sign-out", &[]).status, 303);
+    }
+    assert!(!copy.is_signed_in() && elsewhere.is_signed_in());
+}
+
+fn a_key_keeps_only_its_newest_sessions(store: Store) {
+    let server = Server::start(store);
+    let other = Session::of(&server, &server.create_key(json!({"name": "other"})));
+    let sessions = Vec::from_iter((0..101).map(|_| Session::admin(&server)));
+    assert!(!sessions[0].is_signed_in());
+    assert!(sessions[1].is_signed_in() && other.is_signed_in());
+}
+
+#[test]
+fn a_session_outlasts_a_restart_but_not_its_keys_expiry_or_a_new_admin_key() {
+    let server = Server::start(Store::Sqlite);
+    let end = Timestamp::now() + SignedDuration::from_secs(5);
+    let brief = server.create_key(json!({"name": "brief", "expires_at": end}));
+    let (brief, admin) = (Session::of(&server, &brief), Session::admin(&server));
+    let named = Session::of(&server, &server.create_key(json!({"name": "named"})));
+    server.restart(None);
+    assert!(admin.is_signed_in());
+    wait_until("the key expires", || !brief.is_signed_in());
+
+    assert!(server.stop().success());
+    let new_key = Options::new().env("HOPWIRE_ADMIN_KEY", "another-admin-key-that-is-long-enough");
+    assert!(server.try_start_again_with(&new_key).is_ok());
+    assert!(!admin.is_signed_in() && named.is_signed_in());
+}
+
+#[test]
+fn the_store_holds_no_cookie_and_an_outage_signs_nobody_out() {
+    let postgres = Postgres::start();
+    let relay = Relay::to(postgres.address());
+    let flags = vec![format!("--database-url={}", postgres.url_through(&relay))];
+    let server = Server::with_flags(flags, "");
+    let session = Session::admin(&server);
+    let stored =
+        postgres.sql("SELECT encode(token, 'hex') || ' ' || encode(seal, 'hex') FROM sessions");
+    assert_eq!(stored.split(' ').count(), 2);
+    for value in stored.split(' ') {
+        let cookie = format!("hopwire_session={value}");
+        assert!(cookie != session.cookie && !Session { cookie, ..session }.is_signed_in());
+    }
+
+    relay.cut();
+    for answer in [
+        session.get("/admin"),
+        session.post("/admin", &[("url", &page(1))]),
+        session.post("/admin/sign-out", &[]),
+    ] {
+        assert_page(&answer, 503, &["again"]);
+        assert_eq!(answer.header("set-cookie"), None);
+    }
+    relay.restore();
+    wait_until("the session works again", || session.is_signed_in());
+
+    postgres.sql("UPDATE sessions SET expires_at = 1");
+    assert!(!session.is_signed_in());
+    assert!(Session::admin(&server).is_signed_in());
+    assert_eq!(postgres.sql("SELECT count(*) FROM sessions"), "1");
+}
+
+#[test]
+fn a_creator_sees_only_what_its_own_post_was_given() {
+    let server = Server::start(Store::Sqlite);
+    let [editor, creator] = ["editor", "creator"]
+        .map(|role| server.create_key(json!({"name": role, "role": role, "owner": "sales"})));
+    let secret = json!({"url": page(1), "code": "secret"});
+    server.api_as(&editor, "POST", LINKS, secret).json(201);
+    let [session, other] = [(); 2].map(|()| Session::of(&server, &creator));
+    let answer = session.post("/admin", &[("url", &page(2)), ("code", "mine")]);
+    let made = answer.header("location").unwrap();
+    let qr = made.replace("?made=", "/link/qr?link=");
+    assert_page(
+        &session.get(made),
+        200,
+        &["https://s.example/mine", &qr.replace('&', "&#38;")],
+    );
+    assert_eq!(session.get(&qr).status, 200);
+
+    for (session, code) in [
+        (&session, "secret"),
+        (&session, "unknown"),
+        (&other, "mine"),
+    ] {
+        let list = session.get(&made.replace("mine", code));
+        assert!(list.status == 200 && !list.text().contains("Your short link"));
+        assert_eq!(session.get(&qr.replace("mine", code)).status, 403);
+    }
+}
 
 fn a_session_works_on_every_node_and_ends_with_its_key(store: Store) {
     let [first, second] = store.two_nodes("");
@@ -56,12 +165,11 @@ fn a_cookie_opens_the_console_and_nothing_else() {
         1
     );
 
-    // Another key's number, a later end, and no signature.
     let cookie = Session::of(&server, &other).cookie;
     for cookie in [
-        cookie.replacen("=2x", "=0x", 1),
-        cookie.replacen('x', "x1", 1),
-        cookie[..cookie.len() - 64].into(),
+        format!("{cookie}00"),
+        format!("hopwire_session={}", "0".repeat(64)),
+        cookie[..cookie.len() - 2].into(),
     ] {
         assert!(
             !Session {
@@ -98,7 +206,6 @@ fn signing_in_leads_back_into_the_console_and_is_limited() {
 #[test]
 fn only_our_own_pages_may_post() {
     let server = Server::start(Store::Sqlite);
-    let session = Session::admin(&server);
     for (headers, status) in [
         (&[("Sec-Fetch-Site", "cross-site")][..], 403),
         (
@@ -124,6 +231,7 @@ fn only_our_own_pages_may_post() {
             303,
         ),
     ] {
+        let session = Session::admin(&server);
         let headers = [headers, &[("Cookie", &session.cookie)]].concat();
         for path in ["/admin", "/admin/sign-in"] {
             let answer = server.request(

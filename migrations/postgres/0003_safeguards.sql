@@ -44,3 +44,12 @@ CREATE TABLE click_deliveries (
     PRIMARY KEY (stream, number)
 );
 CREATE INDEX click_deliveries_by_age ON click_deliveries (sent_at);
+
+CREATE TABLE sessions (
+    token BYTEA PRIMARY KEY,
+    key BIGINT NOT NULL,
+    seal BYTEA NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX sessions_by_key ON sessions (key, expires_at);
+CREATE INDEX sessions_by_age ON sessions (expires_at);

@@ -118,7 +118,8 @@ impl Node {
 
         let settings = base.settings();
         let reuse = Reuse::start(base).await?;
-        let feed = Feed::start(base, reuse, state);
+        let copy_watch = CopyWatch::start(base, counters);
+        let feed = Feed::start(base, reuse, copy_watch, state);
         let redis_links = RedisLinks::start(base);
         let pools = Pools::start(base).await?;
         let clicks = Clicks::start(base, feed).await?;
@@ -140,7 +141,7 @@ impl Node {
             pools,
             reuse,
             clicks,
-            copy_watch: CopyWatch::start(base, counters),
+            copy_watch,
             writer: Writer::start(base, feed, reuse, redis_links),
             traffic: (0..settings.worker_count())
                 .map(|_| Traffic::default())

@@ -40,7 +40,7 @@ pub enum Outcome {
 impl<'a> Record<'a> {
     /// Raise it whenever these bytes or the steering's change their meaning, so that nodes of two
     /// versions never read each other's records.
-    pub const FORMAT: &'static str = "2";
+    pub const FORMAT: u8 = 2;
 
     /// Appends the record of `link`.
     pub fn write(link: &Link, out: &'a mut Vec<u8>) -> Self {

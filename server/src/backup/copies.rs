@@ -161,12 +161,17 @@ impl CopyWatch {
         base.tasks.spawn("watch for a copy", async move {
             for look in (1..=LOOKS_A_MARK).cycle() {
                 tokio::time::sleep(LOOK_EVERY).await;
-                if let Err(error) = watch.look(look == LOOKS_A_MARK).await {
-                    tracing::debug!("could not check whether the store is a copy: {error:#}");
-                }
+                watch.check(look == LOOKS_A_MARK).await;
             }
         });
         watch
+    }
+
+    /// Skips codes if the store is a copy. After a failure, the next look does.
+    pub async fn check(&self, writes_mark: bool) {
+        if let Err(error) = self.look(writes_mark).await {
+            tracing::debug!("could not check whether the store is a copy: {error:#}");
+        }
     }
 
     /// Notes how far the store has come, at a stop.

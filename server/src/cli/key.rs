@@ -76,7 +76,14 @@ impl KeyCommand {
                 rate_limit,
             } => {
                 let key = json!({"name": name, "role": role, "owner": owner, "expires_at": expires_at, "rate_limit": rate_limit});
-                show(client.send(Method::POST, &keys, &key)?)?;
+                let key: Value = client.send(Method::POST, &keys, &key)?;
+                if key["owner_existed"] == true && !as_json {
+                    let owner = output::text(&key["owner"]);
+                    eprintln!(
+                        "The owner `{owner}` was there already, so this key shares its links."
+                    );
+                }
+                show(key)?;
             }
             Self::List if as_json => output::json(&client.get::<Value>(&keys)?)?,
             Self::List => {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use crate::backup::CopyWatch;
 use crate::node::Base;
 use crate::problem::Problem;
 use crate::store::{FeedState, StoreError};
@@ -30,6 +31,7 @@ const ASK_REDIS_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Feed {
     base: &'static Base,
+    copy_watch: &'static CopyWatch,
     reuse: &'static Reuse,
     progress: Mutex<Progress>,
     /// Under a lock of its own: each create reads it, and must not wait while a batch is taken in.
@@ -57,7 +59,12 @@ struct Progress {
 }
 
 impl Feed {
-    pub fn start(base: &'static Base, reuse: &'static Reuse, state: FeedState) -> &'static Self {
+    pub fn start(
+        base: &'static Base,
+        reuse: &'static Reuse,
+        copy_watch: &'static CopyWatch,
+        state: FeedState,
+    ) -> &'static Self {
         let progress = Progress {
             position: state.head,
             ahead: BTreeSet::new(),
@@ -67,6 +74,7 @@ impl Feed {
         };
         let feed = crate::forever(Self {
             base,
+            copy_watch,
             reuse,
             progress: progress.into(),
             state: state.into(),
@@ -175,6 +183,7 @@ impl Feed {
                 store
                     .skip_feed_to(Version(seen.0 + SKIP_AFTER_LOSS))
                     .await?;
+                self.copy_watch.check(false).await;
                 let head = store.feed_state().await?.head;
                 self.progress.lock().lost = None;
                 self.start_afresh(head).await?;

@@ -1,8 +1,8 @@
 //! Links in Redis: the tier between a node's memory and Postgres.
 //!
-//! A value is a stamp followed by a record, or the stamp alone for "no such code". It is never
-//! trusted to be fresh, so no write to Redis has to succeed and none has to be undone. Its name has
-//! the record's format in it.
+//! A value is a stamp, a record and the number of the record's format, or the stamp alone for "no
+//! such code". It is never trusted to be fresh, so no write to Redis has to succeed and none has to
+//! be undone.
 
 use core::fmt::NumBuffer;
 use std::time::Duration;
@@ -175,7 +175,13 @@ impl RedisLinks {
     }
 
     fn decode(&self, key: &LinkKey, value: &[u8]) -> Option<Loaded> {
-        let (memory, (stamp, record)) = (&self.base.memory, value.split_first_chunk()?);
+        let (memory, (stamp, rest)) = (&self.base.memory, value.split_first_chunk()?);
+        // The first release has no number, and takes the byte for damage.
+        let record = match rest {
+            [] => rest,
+            [record @ .., Record::FORMAT] if !record.is_empty() => record,
+            _ => return None,
+        };
         let is_whole = |found: Record<'_>| {
             found.as_bytes() == record
                 && found.checked_steering().is_some()
@@ -203,18 +209,7 @@ impl RedisLinks {
         } else {
             (":", "")
         };
-        [
-            prefix,
-            ":",
-            kind,
-            Record::FORMAT,
-            open,
-            domain,
-            ":",
-            code,
-            close,
-        ]
-        .concat()
+        [prefix, ":", kind, open, domain, ":", code, close].concat()
     }
 }
 
@@ -238,7 +233,12 @@ fn add_set(
         }
     };
     if ttl_ms > 0 {
-        let value = [&stamp.0.to_le_bytes()[..], record].concat();
+        let format: &[u8] = if record.is_empty() {
+            &[]
+        } else {
+            &[Record::FORMAT]
+        };
+        let value = [&stamp.0.to_le_bytes(), record, format].concat();
         commands
             .cmd("SET")
             .arg(name)

@@ -47,13 +47,11 @@ pub const LINKS_FILE: &str = "links.db";
 const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/sqlite/0001_links.sql"),
     include_str!("../../../migrations/sqlite/0002_safeguards.sql"),
-    include_str!("../../../migrations/sqlite/0003_console.sql"),
 ];
-const POSTGRES_MIGRATIONS: [&str; 4] = [
+const POSTGRES_MIGRATIONS: [&str; 3] = [
     include_str!("../../../migrations/postgres/0001_links.sql"),
     include_str!("../../../migrations/postgres/0002_clicks.sql"),
     include_str!("../../../migrations/postgres/0003_safeguards.sql"),
-    include_str!("../../../migrations/postgres/0004_console.sql"),
 ];
 /// A search may read every link, and must leave connections for redirects and writes.
 const LISTINGS_AT_ONCE: usize = 2;

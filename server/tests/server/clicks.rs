@@ -22,7 +22,9 @@ const FIREFOX: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 
 const IPHONE: &str = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/18.1 Mobile/15E148 Safari/604.1";
 const PREVIEW: &str = "Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)";
 
+/// By a browser, unless `headers` name another user agent.
 pub fn click(server: &Server, code: &str, headers: &[(&str, &str)]) {
+    let headers = &[&[("User-Agent", BROWSER)], headers].concat();
     assert_eq!(
         server
             .request("GET", &format!("/{code}"), headers, "")

@@ -1,6 +1,6 @@
 //! The forms before links with a password or a click limit, and who counts as a visitor.
 
-use crate::clicks::{click, reach, shares, stats_of};
+use crate::clicks::{reach, shares, stats_of};
 use crate::support::*;
 
 on_both_stores!(
@@ -124,7 +124,7 @@ fn a_prefetch_or_an_unknown_client_is_no_click_and_spends_none() {
         assert_eq!(server.browse("/once", &[purpose]), Err(200));
     }
     for agent in [&[][..], &[("User-Agent", "SomeNewPreviewer")]] {
-        click(&server, "plain", agent);
+        assert_eq!(server.request("GET", "/plain", agent, "").status, 302);
         assert_eq!(server.request("GET", "/once", agent, "").status, 200);
     }
     assert_eq!(server.browse("/once", &[]), Ok(page(2)));

@@ -69,6 +69,7 @@ old.example/fair,,2023-11-08,,https://example.com/5,0
         assert_eq!(other.follow(code), Ok(page(target)));
     }
 
+    server.browse("/7Hq2LmZ", &[]).unwrap();
     let link = || server.get(&format!("{LINKS}/7Hq2LmZ"));
     wait_until("the click", || link()["clicks"] == 1_501);
     assert_eq!(

@@ -36,18 +36,28 @@ fn the_first_release_cannot_edit_a_link_whose_fields_it_would_drop() {
 }
 
 #[test]
-fn a_record_in_redis_is_named_for_its_format() {
+fn a_record_of_another_format_in_redis_is_not_read() {
     let (postgres, redis) = (Postgres::start(), Redis::start());
     let flags = vec![
         format!("--database-url={}", postgres.url()),
         format!("--redis-url={}", redis.url()),
     ];
-    let server = Server::with_flags(flags, "redis_timeout = '30s'");
-    server.create(json!({"url": page(1), "code": "menu"}));
+    let writer = Server::with_flags(flags, "redis_timeout = '30s'");
+    let reader = writer.sibling();
     let format = hopwire_core::memory::Record::FORMAT;
-    wait_until("Redis has the link", || {
-        !redis.command(&["KEYS", "*:menu"]).is_empty()
-    });
-    let name = redis.command(&["KEYS", "*:menu"]);
-    assert!(name.ends_with(&format!(":link{format}:0:menu")), "{name}");
+    for (code, ending, target) in [
+        ("same", format!("string.char({format})"), "redis"),
+        ("newer", format!("string.char({format} + 1)"), "store"),
+        ("first-release", "''".into(), "store"),
+    ] {
+        writer.create(json!({"url": page("store"), "code": code}));
+        let find = || redis.command(&["KEYS", &format!("*:link:0:{code}")]);
+        wait_until("Redis has the link", || !find().is_empty());
+        let change = format!(
+            "local value = redis.call('GET', KEYS[1]):gsub('/store', '/redis')
+             return redis.call('SET', KEYS[1], value:sub(1, -2) .. {ending})"
+        );
+        redis.command(&["EVAL", &change, "1", &find()]);
+        assert_eq!(reader.follow(code), Ok(page(target)));
+    }
 }

@@ -245,6 +245,8 @@ fn write(store: Store) {
         .is_empty()
     });
     assert!(server.stop().success());
+    // A set stands for a store that is upgraded where it is, and must not be taken for a copy.
+    server.sql("UPDATE installation SET identity = NULL");
     let tables = ask(match store {
         Store::Sqlite => "SELECT name FROM pragma_table_list WHERE name NOT LIKE 'sqlite%'",
         Store::Postgres => {

@@ -44,6 +44,13 @@ pub fn fill(server: &Server) -> Vec<Probe> {
     let keys = fill_registry(server);
     let (codes, mut visits) = fill_links(server, &keys[0]);
     fill_statistics(server);
+    let sign_in = server.request(
+        "POST",
+        "/admin/sign-in",
+        &[("Sec-Fetch-Site", "same-origin")],
+        format!("key={}", keys[0]),
+    );
+    assert_eq!(sign_in.status, 303);
 
     let tomorrow = Timestamp::now() + SignedDuration::from_hours(24);
     let range = format!("from=2025-01-01T00:00:00Z&to={tomorrow:.0}&interval=month");

@@ -91,7 +91,7 @@ fn nothing_from_after_the_dump_comes_back_from_redis() {
         node.edit("menu", json!({"url": page("lost")})).json(200);
         node.create(json!({"url": page("lost"), "code": "lost"}));
         wait_until("Redis has the lost link", || {
-            redis.command(&["EXISTS", &format!("hopwire:{name}:link2:0:lost")]) == "1"
+            redis.command(&["EXISTS", &format!("hopwire:{name}:link:0:lost")]) == "1"
         });
         wait_for_blocks();
         // It lists blocks that are about to go out.

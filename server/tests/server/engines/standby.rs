@@ -163,11 +163,13 @@ fn writes_that_wait_for_a_missing_standby_do_not_use_up_the_connections() {
     let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
     let counts = codes.each_ref().map(|code| {
         node.wait_dependency("postgres", true);
-        assert_eq!(node.follow(code), Err(503));
+        assert_eq!(node.browse(&format!("/{code}"), &[]), Err(503));
         number(&primary, waiting)
     });
     assert!(counts[4] <= counts[0] + 1, "{counts:?}");
 
     standby.start_again();
-    assert_eq!(node.follow_when_known(&codes[0]), Ok(page(1)));
+    wait_until("it redirects again", || {
+        node.browse(&format!("/{}", codes[0]), &[]) == Ok(page(1))
+    });
 }

@@ -200,7 +200,12 @@ impl Client {
 
     /// False if the node could not tell.
     pub fn visit(&mut self, code: &str) -> bool {
-        let reply = self.send("GET", &format!("/{code}"), &[], &Value::Null);
+        let reply = self.send(
+            "GET",
+            &format!("/{code}"),
+            &[("User-Agent", BROWSER)],
+            &Value::Null,
+        );
         self.note(Kind::Visit, code, &reply.location, &reply);
         matches!(reply.answer, Answer::Status(_))
     }

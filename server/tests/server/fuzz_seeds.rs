@@ -1,15 +1,15 @@
 //! The fuzzers' checks, run on their seeds, so that neither rots between runs of `scripts/fuzz`.
 
-#[path = "../../../fuzz/checks/framing.rs"]
+#[path = "../../fuzz/checks/framing.rs"]
 mod framing;
-#[path = "../../../fuzz/checks/importer.rs"]
+#[path = "../../fuzz/checks/importer.rs"]
 mod importer;
 
 use std::fs;
 
 /// A seed is named for what is read from it: `2-pipelined` holds two requests.
 fn replay(target: &str, check: fn(&[u8]) -> usize) {
-    let folder = format!("{}/../fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"));
+    let folder = format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"));
     for seed in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = seed.file_name().into_string().unwrap();
         let count = check(&fs::read(seed.path()).unwrap());

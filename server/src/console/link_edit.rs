@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use askama::Template;
 use axum::Extension;
 use hopwire_core::Link;
+use http::StatusCode;
 
 use super::form::Form;
 use super::link::{Shown, named};
@@ -43,7 +44,7 @@ pub async fn save(
 ) -> Answer {
     let name = form.get("link");
     let saved = || done(&address("/admin/link", &[("link", name)]), "Saved.");
-    let link = named(&node, &user, name).await?;
+    let link = still_there(&node, &user, &form).await?;
     let edit = match edit_in(&node, &form).await {
         Ok(edit) => edit,
         Err(problem) => return page(&node, &user, &link, form.refused(problem)).await,
@@ -54,13 +55,30 @@ pub async fn save(
         Err(problem) => return page(&node, &user, &link, form.refused(problem)).await,
     }
 
-    let link = named(&node, &user, name).await?;
+    let link = still_there(&node, &user, &form).await?;
     // The change that came first may be this form's own, if it was sent twice.
     if is_in_place(&node, client, edit, form.get("password"), &link).await {
         return saved();
     }
     let (form, clashes) = link_form::rebased(&form, &link)?;
     page(&node, &user, &link, form.refused(conflict(&clashes))).await
+}
+
+/// The link that the form was opened for. One that has taken its code since is another.
+async fn still_there(node: &Node, user: &User, form: &Form) -> Result<Link, Problem> {
+    let gone = |rest| {
+        let detail =
+            format!("this link was deleted after you opened it, so nothing was saved{rest}");
+        Problem::new(StatusCode::GONE, detail)
+    };
+    let generation = form.get("generation").parse().ok();
+    match named(node, user, form.get("link")).await {
+        Ok(link) if generation.is_some_and(|seen: u16| seen != link.details.generation) => {
+            Err(gone(". A new link has its code"))
+        }
+        Err(problem) if problem.status() == 404 => Err(gone("")),
+        found => found,
+    }
 }
 
 async fn edit_in(node: &Node, form: &Form) -> Result<Edit, Problem> {

@@ -19,6 +19,8 @@ pub fn of(link: &Link, zone: &TimeZone) -> Result<Form, Problem> {
     let checked = |is_on| if is_on { "on" } else { "" };
     form.push("zone", zone.iana_name().unwrap_or("UTC"));
     form.push("revision", link.revision);
+    form.push("generation", details.generation);
+    form.push("shown", password_mark(link));
     form.push("url", link.target.as_str());
     form.push("title", details.title.as_deref().unwrap_or_default());
     form.push("tags", tags::join(&details.tags));
@@ -50,6 +52,11 @@ pub fn of(link: &Link, zone: &TimeZone) -> Result<Form, Problem> {
 /// Stands for a field with this value, which may be long.
 fn mark(name: &str, value: &Value) -> String {
     format!("{name}:{:x}", xxh3_64(value.to_string().as_bytes()))
+}
+
+/// The form never holds the password, so this tells whether someone else has set one.
+fn password_mark(link: &Link) -> String {
+    mark("password_hash", &json!(link.details.password_hash))
 }
 
 fn fields(form: &Form) -> Result<Fields, Problem> {
@@ -112,6 +119,9 @@ pub fn rebased(sent: &Form, link: &Link) -> Result<(Form, Vec<String>), Problem>
         ours.get(name).is_some_and(|our| our != value)
             && !sent.includes("shown", &mark(name, value))
     });
+    if ours.contains_key("password") && !sent.includes("shown", &password_mark(link)) {
+        theirs.insert("password".into(), Value::Null);
+    }
     let is_ours = |(control, _): &(String, String)| ours.contains_key(field_of(control));
     form.pairs.retain(|pair| !is_ours(pair));
     form.pairs

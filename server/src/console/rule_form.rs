@@ -56,8 +56,8 @@ impl RuleForm {
         targets.retain(|(url, _)| !url.trim().is_empty());
         match &targets[..] {
             [] => rule["url"] = "".into(),
-            // A split of one would lose its id, and so its clicks.
-            [(url, _)] if !form.has("rule_is_lone_variant") => rule["url"] = json!(url),
+            // As a plain target, the last variant of a split would lose its id, and so its clicks.
+            [(url, _)] if !form.has("rule_is_split") => rule["url"] = json!(url),
             split => {
                 rule["split"] = split
                     .iter()
@@ -104,7 +104,8 @@ pub fn all_in(form: &Form) -> Vec<RuleForm> {
                 .next()?;
             Some(text::sentence(&match part {
                 "" => format!("this rule {cause}"),
-                "url" | "split" => format!("Destination: {cause}"),
+                "url" => format!("Send to: {cause}"),
+                "split" => format!("A/B variants: {cause}"),
                 part => format!("{}: {cause}", text::capitalised(part)),
             }))
         });
@@ -142,8 +143,8 @@ pub fn push(form: &mut Form, rule: &Rule, zone: &TimeZone) {
         None => encode(name).to_string(),
     });
     form.push("rule", "");
-    if rule.split.len() == 1 {
-        form.push("rule_is_lone_variant", "on");
+    if !rule.split.is_empty() {
+        form.push("rule_is_split", "on");
     }
     rule.device
         .iter()

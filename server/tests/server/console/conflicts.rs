@@ -91,3 +91,38 @@ fn a_stale_domain_form_keeps_a_colleagues_change(store: Store) {
     session.submit(path, &Form::on(&refused, "class=\"card domain\""));
     assert_eq!(urls(), json!([page("mine"), page("over")]));
 }
+
+#[test]
+fn a_form_does_not_save_to_a_link_that_took_its_code() {
+    let server = Server::start(Store::Sqlite);
+    server.create(json!({"url": page(1), "code": "menu"}));
+    let session = Session::admin(&server);
+    let form = session.form(MENU, "edit").with("url", &page("mine"));
+    assert_eq!(server.delete("menu").status, 204);
+    assert_page(
+        &session.submit(EDIT, &form),
+        410,
+        &["deleted after you opened it"],
+    );
+    server.create(json!({"url": page("new"), "code": "menu"}));
+    assert_page(
+        &session.submit(EDIT, &form),
+        410,
+        &["A new link has its code"],
+    );
+    assert_eq!(server.follow("menu"), Ok(page("new")));
+}
+
+#[test]
+fn a_password_that_a_colleague_has_set_is_named_before_it_is_replaced() {
+    let server = Server::start(Store::Sqlite);
+    server.create(json!({"url": page(1), "code": "menu"}));
+    let session = Session::admin(&server);
+    let form = session.form(MENU, "edit").with("password", "mine");
+    server.edit("menu", json!({"password": "theirs"})).json(200);
+    assert_page(
+        &session.submit(EDIT, &form),
+        409,
+        &["their Password with yours"],
+    );
+}

@@ -13,7 +13,8 @@ impl Form {
     /// What a browser would send of the inputs from `start` to the end of that form.
     #[track_caller]
     pub fn on(page: &Response, start: &str) -> Self {
-        let html = between(page.text(), start, "</form>").expect(page.text());
+        let html =
+            between(page.text(), start, "</form>").unwrap_or_else(|| panic!("{}", page.text()));
         let html = html.split("<template").next().unwrap();
         let field = |input: &str| {
             let tag = input.split_once('>')?.0;

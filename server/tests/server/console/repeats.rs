@@ -32,7 +32,7 @@ fn send_often(
 fn one_secret(pages: &[Response]) -> String {
     let secret = |page: &Response| {
         between(page.text(), "id=\"secret\">", "<")
-            .expect(page.text())
+            .unwrap_or_else(|| panic!("{}", page.text()))
             .to_owned()
     };
     assert!(pages.iter().all(|page| secret(page) == secret(&pages[0])));

@@ -40,3 +40,23 @@ fn clicks_stay_with_their_variant_through_edits() {
         assert_eq!(Vec::from_iter(shown), results);
     }
 }
+
+#[test]
+fn the_last_variant_of_a_split_keeps_its_id() {
+    let server = Server::start(Store::Sqlite);
+    let split = ["a", "b"].map(|url| json!({"url": page(url)}));
+    server.create(json!({"url": page(1), "code": "test", "rules": [{"split": split}]}));
+    let session = Session::admin(&server);
+    let form = session.form("/admin/link/edit?link=s.example/test", "edit");
+    let first = "rule_url=https%3A%2F%2Fexample.com%2Fa";
+    let saved = session.send(
+        "/admin/link/edit",
+        form.encoded().replace(first, "rule_url="),
+    );
+    assert_eq!(saved.status, 303);
+    let rules = &server.get(&format!("{LINKS}/test"))["rules"];
+    assert_eq!(
+        rules[0]["split"],
+        json!([{"id": 2, "url": page("b"), "weight": 1}])
+    );
+}

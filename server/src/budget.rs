@@ -41,9 +41,9 @@ pub fn scaled(ample: usize) -> usize {
     (ample as u64 * AMPLE_BYTES.min(*AVAILABLE)).div_ceil(AMPLE_BYTES) as usize
 }
 
-/// The default of `--cache-size`. A third leaves room for all the other limits at once.
+/// The default of `--cache-size`.
 pub fn cache_size() -> String {
-    let bytes = (*AVAILABLE as usize / 3).clamp(Cache::FEWEST_BYTES, CACHE_BYTES);
+    let bytes = scaled(CACHE_BYTES).max(Cache::FEWEST_BYTES);
     format!("{}MiB", bytes.div_ceil(1 << 20))
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 use crate::clicks::CLICKS_FILE;
-use crate::store::LINKS_FILE;
+use crate::store::{LINKS_FILE, Sqlite};
 
 pub const KEY_VARIABLE: &str = "HOPWIRE_ADMIN_KEY";
 const FEWEST_KEY_CHARS: usize = 16;
@@ -98,18 +98,22 @@ impl DataDir {
 /// A new `links.db` beside what is left of an installation would pass for it, and its links would
 /// get the old ones' clicks.
 pub fn check_has_links(folder: &Path) -> anyhow::Result<()> {
-    let log = format!("{LINKS_FILE}-wal");
+    let (links, log) = (folder.join(LINKS_FILE), format!("{LINKS_FILE}-wal"));
     let remains = [MARK_FILE, CLICKS_FILE, &log]
         .into_iter()
         .find(|name| folder.join(name).exists());
-    match remains {
-        Some(name) if !folder.join(LINKS_FILE).exists() => bail!(
-            "{} has {name}, but no {LINKS_FILE}. Put that back, restore a backup with --replace, or \
-             give the --database-url that it ran with; to start anew, choose another --data-dir",
-            folder.display()
-        ),
-        _ => Ok(()),
-    }
+    let cause = match remains {
+        _ if links.exists() => match Sqlite::check_not_empty(&links) {
+            Ok(()) => return Ok(()),
+            Err(error) => format!("cannot open {}: {error}", links.display()),
+        },
+        Some(name) => format!("{} has {name}, but no {LINKS_FILE}", folder.display()),
+        None => return Ok(()),
+    };
+    bail!(
+        "{cause}. Put a sound file back, or run `hopwire restore --replace` with a backup. If this \
+         folder ran on Postgres, give --database-url. To start anew, choose another --data-dir"
+    )
 }
 
 /// Written aside and renamed, so that a crash cannot leave half a key. Only its owner can read it.

@@ -1,6 +1,7 @@
 //! Background work. If a part that should run for good ever ends, the server stops, rather than
 //! go on with a stale cache or a queue that nobody reads.
 
+use std::mem::DropGuard;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -107,16 +108,10 @@ impl Tasks {
     }
 
     async fn watched(&'static self, name: &'static str, task: impl Future<Output = ()>) {
-        /// Reports on drop, which a panic does too.
-        struct Watch(&'static Tasks, &'static str);
-
-        impl Drop for Watch {
-            fn drop(&mut self) {
-                self.0.failed.send_replace(Some(self.1));
-            }
-        }
-
-        let _watch = Watch(self, name);
+        // A panic drops it too.
+        let _report = DropGuard::new(name, |name| {
+            self.failed.send_replace(Some(name));
+        });
         task.await;
     }
 }

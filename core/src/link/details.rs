@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -94,7 +95,9 @@ pub enum DetailsError {
 
 impl Details {
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        // Each create asks several times.
+        static EMPTY: LazyLock<Details> = LazyLock::new(Details::default);
+        *self == *EMPTY
     }
 
     /// Checks the limits, and trims tags and drops repeated ones.

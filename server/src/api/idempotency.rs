@@ -42,7 +42,8 @@ impl Repeatable<'_> {
                 node.store.secret.derive(b"salt of receipts"),
                 xxh3_64(self.key),
             ];
-            request = passwords::stretch(&node.tasks, request, salt).await?;
+            // Boxed, or every create would carry the room for it.
+            request = Box::pin(passwords::stretch(&node.tasks, request, salt)).await?;
         }
         let key = ReceiptKey {
             owner: caller.owner,

@@ -231,7 +231,7 @@ mod tests {
             let mut changed = whole.clone();
             changed[place] ^= 0x40;
             // A zero may be padding, which means nothing.
-            let changed = Some(&changed[..]).filter(|_| whole[place] != 0);
+            let changed = (whole[place] != 0).then_some(&changed[..]);
             for bytes in changed.into_iter().chain([&whole[..place]]) {
                 let fault = fault_of(bytes).unwrap_or_default();
                 assert!(fault.contains("cut short or damaged"), "{place}: {fault}");

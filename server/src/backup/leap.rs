@@ -40,6 +40,16 @@ pub struct Known {
     pub may_be_whole: bool,
 }
 
+impl Known {
+    pub fn after_restore(skip: Option<u64>, later: Option<Counters>) -> Self {
+        Self {
+            skip,
+            later,
+            may_be_whole: false,
+        }
+    }
+}
+
 /// What became of a code space that a pool uses.
 pub struct Skipped {
     pub space: String,

@@ -92,17 +92,7 @@ pub async fn restore(
     let in_mark = Mark::counters_in(&data, &store).filter(is_later);
     let later = (in_mark.into_iter().chain(in_replaced))
         .reduce(|one, other| if one.is_past(&other) { one } else { other });
-    let skipped = leap(
-        &store,
-        &config,
-        made_at,
-        &Known {
-            skip,
-            later,
-            may_be_whole: false,
-        },
-    )
-    .await?;
+    let skipped = leap(&store, &config, made_at, &Known::after_restore(skip, later)).await?;
     let mut restored = Restored {
         kept,
         ..Restored::of(&store, made_at, skipped).await?
@@ -132,17 +122,7 @@ pub async fn restore_in_place(config: Config, skip: Option<u64>) -> anyhow::Resu
     )?;
     let in_store = store.counters().await?;
     let later = Mark::counters_in(data, &store).filter(|mark| mark.is_past(&in_store));
-    let skipped = leap(
-        &store,
-        &config,
-        made_at,
-        &Known {
-            skip,
-            later,
-            may_be_whole: false,
-        },
-    )
-    .await?;
+    let skipped = leap(&store, &config, made_at, &Known::after_restore(skip, later)).await?;
     // It may be a copy too, and the next start would then skip again.
     if !store.is_shared() {
         if_there(fs::remove_file(data.join(MARK_FILE)))?;

@@ -19,7 +19,7 @@ use super::archive::{self, Writer};
 use super::scratch::{Scratch, sync};
 use crate::clicks::{CLICKS_FILE, SPOOL_FOLDER};
 use crate::config::Settings;
-use crate::data_dir::{DataDir, KEY_FILE};
+use crate::data_dir::{self, DataDir, KEY_FILE};
 use crate::store::LINKS_FILE;
 
 const UNFINISHED: &str = "backup";
@@ -39,6 +39,7 @@ pub async fn back_up(settings: &Settings, file: &Path) -> anyhow::Result<u64> {
         data.display()
     );
 
+    data_dir::check_has_links(&data)?;
     if file == STANDARD_STREAM {
         ensure!(
             !io::stdout().is_terminal(),
@@ -88,7 +89,13 @@ fn write(data: &Path, scratch: &Path, out: impl Write) -> anyhow::Result<u64> {
         let into = "VACUUM INTO CAST(?1 AS TEXT)";
         read_only(&original)
             .and_then(|database| database.execute(into, [copy.as_os_str().as_bytes()]))
-            .with_context(|| format!("cannot copy {}", original.display()))?;
+            .with_context(|| match name {
+                CLICKS_FILE => format!(
+                    "cannot copy {}; if it is damaged, move it away to back up the links alone",
+                    original.display()
+                ),
+                _ => format!("cannot copy {}", original.display()),
+            })?;
         if name == LINKS_FILE {
             let count = |row: &rusqlite::Row<'_>| row.get::<_, i64>(0);
             links = read_only(&copy)?.query_row("SELECT links FROM feed", [], count)? as u64;

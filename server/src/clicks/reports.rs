@@ -6,6 +6,7 @@ use hopwire_core::{Link, LinkId};
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
+use super::CLICKS_FILE;
 use super::read;
 use super::retention::Retention;
 use super::tables::Tables;
@@ -126,11 +127,18 @@ impl Reports {
         read: impl FnOnce(&Tables) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, Problem> {
         let tables = self.tables.clone();
-        Ok(self
+        let figures = self
             .tables
             .runtime
             .spawn_blocking(move || read(&tables))
-            .await??)
+            .await?;
+        let db = self.tables.db;
+        figures.map_err(|error| match db.is_up() || db.dialect().is_shared {
+            true => error.into(),
+            false => Problem::unavailable(format!(
+                "{CLICKS_FILE} cannot be used, and may be damaged; the server's log has the cause"
+            )),
+        })
     }
 }
 

@@ -41,7 +41,7 @@ pub struct Settings {
     /// How workers wait for sockets
     #[arg(long, default_value = "auto")]
     pub io_driver: IoDriver,
-    /// The most memory that cached links may take. The default is at most a third of all there is
+    /// The most memory that cached links may take. The default is at most a quarter of all there is
     #[arg(long, default_value = crate::budget::cache_size(), value_name = "SIZE", value_parser = values::size(Cache::FEWEST_BYTES, 1 << 42))]
     pub cache_size: usize,
     /// Addresses or networks whose X-Forwarded-For is believed

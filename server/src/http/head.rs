@@ -58,7 +58,7 @@ struct Singles<'a> {
 
 impl<'a> Head<'a> {
     /// None until `bytes` hold a whole head. After an error the connection must close.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Result<Option<Self>, Problem> {
         let mut headers = [const { MaybeUninit::uninit() }; MOST_HEADERS];
         let mut request = httparse::Request::new(&mut []);

@@ -5,13 +5,13 @@
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, TransactionBehavior};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::block_in_place;
 
@@ -25,10 +25,10 @@ const STEPS_A_PAUSE: i32 = 500;
 /// The log starts over by itself only when no reader is in it, which may be never. Past this size,
 /// writes wait for the readers.
 const MOST_LOG_BYTES: u64 = 64 << 20;
+const LOOK_AT_LOG_EVERY: Duration = Duration::from_millis(50);
 /// Our own readers take less. A backup takes longer, and the log grows until it is done.
 const WAIT_FOR_READERS: Duration = Duration::from_secs(1);
-const EMPTY: &str = "it is empty, as a copy is that was taken without its -wal file; restore a \
-    backup, or delete it to start anew";
+const EMPTY: &str = "it is empty, as a copy may be that was taken without its -wal file";
 
 pub struct Sqlite {
     path: PathBuf,
@@ -37,8 +37,13 @@ pub struct Sqlite {
     reader_turns: Semaphore,
     is_up: AtomicBool,
     log_path: PathBuf,
-    /// The size of the log at which it is next emptied.
-    empty_log_at: AtomicU64,
+    log_watch: parking_lot::Mutex<LogWatch>,
+}
+
+struct LogWatch {
+    look_at: Instant,
+    /// The size at which the log is next emptied.
+    most_bytes: u64,
 }
 
 /// What a file keeps when it is renamed, and a copy of it does not have.
@@ -69,8 +74,20 @@ impl Sqlite {
             reader_turns: Semaphore::new(READERS),
             is_up: true.into(),
             log_path: beside(path, "-wal"),
-            empty_log_at: MOST_LOG_BYTES.into(),
+            log_watch: LogWatch {
+                look_at: Instant::now(),
+                most_bytes: MOST_LOG_BYTES,
+            }
+            .into(),
         })
+    }
+
+    pub fn check_not_empty(path: &Path) -> anyhow::Result<()> {
+        // Asked first, since SQLite would delete the log of a file that has no bytes.
+        ensure!(path.metadata()?.len() > 0, EMPTY);
+        let reader = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        ensure!(schema_version(&reader)? > 0, EMPTY);
+        Ok(())
     }
 
     fn open_file(path: &Path, migrations: &[&str], tuning: &str) -> anyhow::Result<Connection> {
@@ -83,9 +100,7 @@ impl Sqlite {
             fs::rename(new, path)?;
             File::open(std::path::absolute(path)?.with_file_name("."))?.sync_all()?;
         }
-        // Asked first, since SQLite would delete the log of a file that has no bytes.
-        ensure!(path.metadata()?.len() > 0, EMPTY);
-        ensure!(schema_version(&Connection::open(path)?)? > 0, EMPTY);
+        Self::check_not_empty(path)?;
         Self::open_writer(path, migrations, tuning)
     }
 
@@ -110,11 +125,16 @@ impl Sqlite {
     }
 
     fn bound_log(&self, writer: &Connection) {
-        let bytes = self.log_path.metadata().map_or(0, |log| log.len());
-        if bytes > self.empty_log_at.load(Relaxed) {
-            let left = if empty_log(writer).is_ok() { 0 } else { bytes };
-            self.empty_log_at.store(left + MOST_LOG_BYTES, Relaxed);
+        let watch = &mut *self.log_watch.lock();
+        if Instant::now() < watch.look_at {
+            return;
         }
+        let bytes = self.log_path.metadata().map_or(0, |log| log.len());
+        if bytes > watch.most_bytes {
+            let left = if empty_log(writer).is_ok() { 0 } else { bytes };
+            watch.most_bytes = left + MOST_LOG_BYTES;
+        }
+        watch.look_at = Instant::now() + LOOK_AT_LOG_EVERY;
     }
 
     fn read_now(&self, sql: &Sql<'_>, each: &mut EachRow<'_>) -> Result<(), Failure> {

@@ -108,7 +108,7 @@ impl Connection {
         }
     }
 
-    async fn answer_all(&mut self, worker: &Worker) -> Result<std::convert::Infallible, End> {
+    async fn answer_all(&mut self, worker: &Worker) -> Result<!, End> {
         let settings = worker.node.settings();
         let mut deadline = worker.watchdog.deadline_in(settings.head_timeout);
         let mut is_pipelining = false;

@@ -98,7 +98,7 @@ fn defaults_follow_the_memory_limit_of_the_control_group() {
     ]);
     let settings = run(&mut command, "").ok();
     for line in [
-        "cache_size = \"86MiB\"",
+        "cache_size = \"64MiB\"",
         "max_connections = 12500",
         "reuse_links = 25000",
     ] {

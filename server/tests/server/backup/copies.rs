@@ -80,7 +80,7 @@ fn damaged_statistics_stop_no_redirect_and_lose_no_new_click() {
         assert_eq!(server.get(&format!("{LINKS}/{code}")).get("clicks"), None);
         server
             .api("GET", STATS, Value::Null)
-            .assert_problem(503, "");
+            .assert_problem(503, "clicks.db");
         assert!(server.visit("/readyz").text().contains("degraded"));
         assert!(server.stop().success());
     }

@@ -157,6 +157,9 @@ fn a_standby_that_was_behind_gives_no_code_again() {
         Server::with_flags(vec![format!("--database-url={}", postgres.url())], SETTINGS)
     };
     let node = node_on(&primary);
+    wait_until("blocks wait in the store", || {
+        !primary.sql("SELECT 1 FROM blocks OFFSET 4").is_empty()
+    });
     let standby = primary.start_standby();
     primary.sql("ALTER SYSTEM SET synchronous_standby_names = ''");
     primary.sql("SELECT pg_reload_conf()");

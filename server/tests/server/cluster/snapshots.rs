@@ -35,11 +35,11 @@ impl Drop for Transaction {
     }
 }
 
-fn wait_for_query(server: &Server, start: &str) {
+fn wait_for_query(server: &Server, words: &str) {
     let sql = format!(
-        "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '{start}%'"
+        "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND query LIKE '%{words}%'"
     );
-    wait_until(start, || !server.sql(&sql).is_empty());
+    wait_until(words, || !server.sql(&sql).is_empty());
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl<'a> Head<'a> {
         self.accept.starts_with(b"text/html")
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_header(
         &mut self,
         singles: &mut Singles<'a>,
@@ -171,7 +171,7 @@ impl<'a> Head<'a> {
         self.is_prefetch |= value.starts_with(b"prefetch") || value.starts_with(b"preview");
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_target(&mut self, mut target: &'a str) -> Result<(), Problem> {
         if !target.starts_with('/') && (self.method, target) != ("OPTIONS", "*") {
             // The absolute form, whose host outranks the header.
@@ -225,7 +225,7 @@ fn set_once<'a>(place: &mut Option<&'a [u8]>, name: &str, value: &'a [u8]) -> Re
     }
 }
 
-#[inline]
+#[inline(always)]
 fn framing(singles: &Singles<'_>, is_http_10: bool) -> Result<Framing, Problem> {
     match (singles.content_length, singles.transfer_encoding) {
         (None, None) => Ok(Framing::Length(0)),
@@ -270,7 +270,7 @@ fn framing(singles: &Singles<'_>, is_http_10: bool) -> Result<Framing, Problem> 
 
 /// A head that was typed by hand may have LF throughout. With both kinds, a proxy that knows only
 /// one would see other headers, or another end.
-#[inline]
+#[inline(always)]
 fn mixes_line_ends(head: &[u8], headers: &[httparse::Header<'_>]) -> bool {
     let follows_crlf = |line_start: usize| head[line_start - 2] == b'\r';
     let is_crlf = follows_crlf(head.len());

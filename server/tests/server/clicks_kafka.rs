@@ -6,6 +6,7 @@ use std::time::Duration;
 use hopwire_services::{Kafka, Options, Postgres, wait_until};
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -31,10 +32,7 @@ fn an_outage_and_malformed_messages_cost_no_click() {
     }
     drop(stranger);
 
-    let producer: BaseProducer = ClientConfig::new()
-        .set("bootstrap.servers", kafka.brokers())
-        .create()
-        .unwrap();
+    let producer: BaseProducer = config_for(&kafka).create().unwrap();
     for topic in ["hopwire.clicks", "hopwire.links"] {
         for payload in [&b"\xff not JSON"[..], b"{}\n[1]\n"] {
             producer
@@ -132,11 +130,14 @@ fn a_consumer_killed_in_the_middle_of_a_batch_counts_it_once() {
     assert_eq!(server.metric("clicks_folded_total"), 0.0);
 }
 
-fn admin_of(kafka: &Kafka) -> AdminClient<DefaultClientContext> {
+fn config_for(kafka: &Kafka) -> ClientConfig {
     ClientConfig::new()
         .set("bootstrap.servers", kafka.brokers())
-        .create()
-        .unwrap()
+        .clone()
+}
+
+fn admin_of(kafka: &Kafka) -> AdminClient<DefaultClientContext> {
+    config_for(kafka).create().unwrap()
 }
 
 #[tokio::test]
@@ -163,6 +164,12 @@ async fn counting_goes_on_after_the_topics_are_deleted() {
     {
         deleted.unwrap();
     }
+    // Until the broker has heard of it, it takes clicks for the old topic.
+    wait_until("the topic is gone", || {
+        let client: BaseConsumer = config_for(&kafka).create().unwrap();
+        let end = |partition| client.fetch_watermarks(topics[0], partition, Duration::from_secs(1));
+        (0..6).all(|partition| !end(partition).is_ok_and(|(_, end)| end > 0))
+    });
     click_more(2);
     server.create(json!({"url": page(1)}));
     reach(&server, STATS, "links_made", 2);

@@ -1,7 +1,7 @@
 //! Asks the brokers what a topic holds. Each question gets a client of its own, since one that
 //! lives on may keep to what it knew of a topic that has since been deleted and made anew.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -9,6 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::TOPIC;
 use super::consumer::new_consumer;
 use crate::config::Settings;
 use crate::kafka::Cause;
@@ -58,27 +59,37 @@ impl Probe {
 
 type Partition = (String, i32);
 
-/// Notices a consumer that gets nothing from a partition which has changed.
+/// Notices a consumer that gets nothing from a partition which has more for it.
 pub struct StallWatch {
     look_at: Instant,
-    /// Partitions that gave a message since the last look.
-    heard: HashSet<Partition>,
-    /// Where each that has been quiet ended when it fell quiet, and whether that has moved since.
-    quiet: HashMap<Partition, (Option<i64>, bool)>,
+    partitions: HashMap<Partition, Progress>,
+}
+
+/// Each message starts it afresh.
+#[derive(Default)]
+struct Progress {
+    /// The offset after the last message.
+    next: Option<i64>,
+    /// Where the partition ended at the last look.
+    end: Option<i64>,
+    is_awaited: bool,
 }
 
 impl StallWatch {
     pub fn new() -> Self {
         Self {
             look_at: Instant::now() + WATCH_EVERY,
-            heard: HashSet::new(),
-            quiet: HashMap::new(),
+            partitions: HashMap::new(),
         }
     }
 
     pub fn note(&mut self, message: &impl Message) {
-        self.heard
-            .insert((message.topic().into(), message.partition()));
+        let progress = Progress {
+            next: Some(message.offset() + 1),
+            ..Progress::default()
+        };
+        self.partitions
+            .insert((message.topic().into(), message.partition()), progress);
     }
 
     /// Call it often. Brokers that cannot be reached are no stall.
@@ -96,24 +107,25 @@ impl StallWatch {
     }
 
     fn look(&mut self, consumer: &BaseConsumer<Cause>, probe: &Probe) -> KafkaResult<bool> {
-        let (heard, mut before) = (
-            std::mem::take(&mut self.heard),
-            std::mem::take(&mut self.quiet),
-        );
+        let mut before = std::mem::take(&mut self.partitions);
         for assigned in consumer.assignment()?.elements() {
-            let partition = (assigned.topic().to_owned(), assigned.partition());
-            let end = probe
-                .offsets(&partition.0, partition.1)?
-                .map(|held| held.end);
-            let state = match before
-                .remove(&partition)
-                .filter(|_| !heard.contains(&partition))
-            {
-                Some((_, true)) => return Ok(true),
-                Some((earlier, false)) => (earlier, end != earlier || end.is_none()),
-                None => (end, false),
+            let (topic, number) = (assigned.topic(), assigned.partition());
+            let mut progress = before.remove(&(topic.into(), number)).unwrap_or_default();
+            let held = probe.offsets(topic, number)?;
+            if progress.is_awaited {
+                return Ok(true);
+            }
+            progress.is_awaited = match (held, progress.next) {
+                (None, _) => true,
+                // The marks of transactions take offsets too, so there only growth tells.
+                (Some(held), _) if topic != TOPIC => progress
+                    .end
+                    .replace(held.end)
+                    .is_some_and(|end| end != held.end),
+                (Some(held), Some(next)) => next != held.end,
+                (Some(_), None) => !probe.unread_offsets(topic, number)?.is_empty(),
             };
-            self.quiet.insert(partition, state);
+            self.partitions.insert((topic.into(), number), progress);
         }
         Ok(false)
     }

@@ -90,6 +90,7 @@ impl Classifier {
         mut locate: impl FnMut(IpAddr) -> Option<Country>,
         out: &mut Clicks,
     ) {
+        out.list.reserve(buffer.len());
         let names = &mut out.names;
         let texts = buffer
             .texts()

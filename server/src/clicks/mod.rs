@@ -47,7 +47,6 @@ use spool::Spool;
 use tables::Tables;
 use thread::Thread;
 
-use crate::config::Settings;
 use crate::feed::Feed;
 use crate::forever;
 use crate::node::Base;
@@ -156,7 +155,7 @@ impl Clicks {
 /// Folds what the nodes send to Kafka until `until`, and does nothing else.
 #[cfg(feature = "kafka")]
 pub async fn fold_alone<T>(
-    settings: &'static Settings,
+    settings: &'static crate::config::Settings,
     store: &'static crate::store::Store,
     tasks: &'static crate::tasks::Tasks,
     until: impl Future<Output = T>,

@@ -9,7 +9,9 @@ use hopwire_core::clicks::run::Run;
 use hopwire_core::clicks::{Grain, Malformed, Node, Quarter, Seen, Subject};
 use tokio::runtime::Handle;
 
-use crate::store::{Database, Row, Sql, StoreError, Value, WriteError, values};
+use crate::store::{
+    Batched, Database, Row, Sql, StoreError, Value, WriteError, insert, select, values,
+};
 
 pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -73,7 +75,7 @@ impl Tables {
     /// A number that rises whenever one of the branches changes.
     pub(super) fn changes_to(&self, branches: &[Node]) -> Result<u64> {
         let sql = per_node(
-            "SELECT revision FROM click_revisions WHERE branch = $1",
+            select!((branch: Int), "SELECT revision FROM click_revisions WHERE branch = {branch}"),
             branches,
         );
         Ok(self.rows(sql, |row| row.int(0))?.iter().sum())
@@ -81,24 +83,10 @@ impl Tables {
 
     /// Fails with a conflict unless the branch is still at the revision that was `read`.
     pub(super) fn commit(&self, read: Revision, change: &Change) -> Result<(), WriteError> {
-        let runs = change.runs.iter().map(
-            |(
-                node,
-                Run {
-                    index,
-                    body,
-                    oldest,
-                },
-            )| {
-                values![
-                    node.0,
-                    oldest.0,
-                    index.len() + body.len(),
-                    &index[..],
-                    &body[..]
-                ]
-            },
-        );
+        let runs = change.runs.iter().map(|(node, run)| {
+            let bytes = run.index.len() + run.body.len();
+            values![node.0, run.oldest.0, bytes, &run.index[..], &run.body[..]]
+        });
         let rollups = change.rollups.iter().map(|(subject, kind, start, body)| {
             values![
                 subject.link,
@@ -116,9 +104,8 @@ impl Tables {
                  SET revision = CASE WHEN click_revisions.revision + 1 = $2 THEN $2 END",
                 values![read.branch.0, read.number + 1],
             ),
-            Sql::each(
-                "INSERT INTO click_streams VALUES ($1, $2)
-                 ON CONFLICT (stream) DO UPDATE SET seen = excluded.seen",
+            insert!("click_streams", (stream: Int, seen: Blob),
+                "ON CONFLICT (stream) DO UPDATE SET seen = excluded.seen").rows(
                 change
                     .streams
                     .iter()
@@ -128,18 +115,15 @@ impl Tables {
                 "DELETE FROM click_runs WHERE id = $1",
                 change.removed_runs.iter().map(|&id| values![id]),
             ),
-            Sql::each(
-                "INSERT INTO click_runs (node, oldest, bytes, links, body) VALUES ($1, $2, $3, $4, $5)",
+            insert!("click_runs", (node: Int, oldest: Int, bytes: Int, links: Blob, body: Blob)).rows(
                 runs,
             ),
-            Sql::each(
-                "INSERT INTO click_rollups VALUES ($1, $2, $3, $4, $5)
-                 ON CONFLICT (link, generation, kind, start) DO UPDATE SET body = excluded.body",
+            insert!("click_rollups", (link: Int, generation: Int, kind: Int, start: Int, body: Blob),
+                "ON CONFLICT (link, generation, kind, start) DO UPDATE SET body = excluded.body").rows(
                 rollups,
             ),
-            Sql::each(
-                "INSERT INTO click_totals VALUES ($1, $2, $3) ON CONFLICT (link, generation)
-                 DO UPDATE SET clicks = click_totals.clicks + excluded.clicks",
+            insert!("click_totals", (link: Int, generation: Int, clicks: Int),
+                "ON CONFLICT (link, generation) DO UPDATE SET clicks = click_totals.clicks + excluded.clicks").rows(
                 totals,
             ),
         ];
@@ -159,8 +143,8 @@ impl Tables {
 
     /// Leaves out the nodes that are empty.
     pub(super) fn sizes(&self, nodes: &[Node]) -> Result<Vec<(Node, Size)>> {
-        let sql = "SELECT node, count(*), CAST(sum(bytes) AS bigint) FROM click_runs
-                   WHERE node = $1 GROUP BY node";
+        let sql = select!((node: Int),
+            "SELECT node, count(*), CAST(sum(bytes) AS bigint) FROM click_runs WHERE node = {node} GROUP BY node");
         self.rows(per_node(sql, nodes), size)
     }
 
@@ -183,7 +167,7 @@ impl Tables {
         mut each: impl FnMut(u64, &[u8], &[u8]) -> Result<(), Malformed> + Send,
     ) -> Result<()> {
         let sql = per_node(
-            "SELECT id, links, body FROM click_runs WHERE node = $1",
+            select!((node: Int), "SELECT id, links, body FROM click_runs WHERE node = {node}"),
             nodes,
         );
         self.read(sql, |row| {
@@ -199,9 +183,10 @@ impl Tables {
         nodes: &[RangeInclusive<Node>],
         mut each_index: impl FnMut(&[u8]) + Send,
     ) -> Result<Vec<(Subject, u64)>> {
-        let sql =
-            "SELECT link, generation, clicks, NULL FROM click_totals WHERE link BETWEEN $1 AND $2
-                   UNION ALL SELECT NULL, NULL, NULL, links FROM click_runs WHERE node BETWEEN $3 AND $4";
+        let sql = select!((first: Int, last: Int, first_node: Int, last_node: Int),
+            "SELECT link, generation, clicks, NULL FROM click_totals WHERE link BETWEEN {first} AND {last}
+             UNION ALL SELECT NULL, NULL, NULL, links FROM click_runs
+             WHERE node BETWEEN {first_node} AND {last_node}");
         // Links that were made together have ids in a row, and take one probe of the index.
         let rows = subjects.chunk_by(|a, b| a.link.0 + 1 == b.link.0);
         let links = rows.map(|row| {
@@ -216,7 +201,7 @@ impl Tables {
             .iter()
             .map(|nodes| values![Value::Null, Value::Null, nodes.start().0, nodes.end().0]);
         let mut totals = Vec::new();
-        self.read(Sql::each(sql, links.chain(nodes)), |row| {
+        self.read(sql.rows(links.chain(nodes)), |row| {
             match row.optional_int(0)? {
                 Some(_) => total(row).map(|total| totals.push(total)),
                 None => row.blob(3).map(&mut each_index),
@@ -274,8 +259,10 @@ impl Tables {
         parts: &[(Subject, Kind, Range<Quarter>)],
         mut each: impl FnMut(usize, Quarter, &[u8]) -> Result<(), Malformed> + Send,
     ) -> Result<()> {
-        let sql = "SELECT CAST($6 AS bigint), start, body FROM click_rollups
-                   WHERE link = $1 AND generation = $2 AND kind = $3 AND start >= $4 AND start < $5";
+        let sql = select!((link: Int, generation: Int, kind: Int, from: Int, to: Int, place: Int),
+            "SELECT CAST({place} AS bigint), start, body FROM click_rollups
+             WHERE link = {link} AND generation = {generation} AND kind = {kind}
+                 AND start >= {from} AND start < {to}");
         let parts = parts.iter().enumerate().map(|(place, (of, kind, range))| {
             let generation = u32::from(of.generation);
             values![
@@ -287,7 +274,7 @@ impl Tables {
                 place
             ]
         });
-        self.read(Sql::each(sql, parts), |row| {
+        self.read(sql.rows(parts), |row| {
             let (place, start) = (row.int(0)? as usize, Quarter(row.int(1)? as u32));
             Ok(each(place, start, row.blob(2)?)?)
         })
@@ -338,8 +325,8 @@ impl From<Malformed> for StoreError {
     }
 }
 
-fn per_node<'a>(sql: &'a str, nodes: &[Node]) -> Sql<'a> {
-    Sql::each(sql, nodes.iter().map(|node| values![node.0]))
+fn per_node<'a>(sql: &'a Batched<1>, nodes: &[Node]) -> Sql<'a> {
+    sql.rows(nodes.iter().map(|node| values![node.0]))
 }
 
 fn node(row: &dyn Row) -> Result<Node> {

@@ -6,10 +6,13 @@ use hopwire_core::clicks::Subject;
 use hopwire_core::{Link, LinkId, Owner, Version};
 use jiff::Timestamp;
 
+use super::Type::{Int, Text};
 use super::feed::{FEED, IS_FEED};
 use super::history::{self, Revision};
 use super::list::words_of;
-use super::{Row, Sql, Store, StoreError, Value, WriteError, indexes, values};
+use super::{
+    Batched, Row, Sql, Store, StoreError, Type, Value, WriteError, indexes, insert, select, values,
+};
 
 /// Commits whole or not at all.
 #[derive(Default)]
@@ -46,25 +49,38 @@ impl Receipt {
     pub const ANY_REQUEST: u64 = 0;
 }
 
-const INSERT_LINK: &str = "INSERT INTO links
-    (id, code, url, owner, created_at, revision, is_alias, is_deleted, fingerprint, details, words,
-     title, creator, extended_at)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
+#[rustfmt::skip]
+const LINK_COLUMNS: [(&str, Type); 14] = [
+    ("id", Int), ("code", Text), ("url", Text), ("owner", Int), ("created_at", Int), ("revision", Int),
+    ("is_alias", Int), ("is_deleted", Int), ("fingerprint", Int), ("details", Text), ("words", Text),
+    ("title", Text), ("creator", Int), ("extended_at", Int),
+];
+
+static INSERT_LINK: LazyLock<Batched<14>> =
+    LazyLock::new(|| Batched::insert("links", LINK_COLUMNS, &[], ""));
 
 /// An `INSERT`, because Postgres can take many of those as one statement.
 ///
 /// On top of any other revision the CASE gives NULL, which the column refuses. So a lost race
 /// rolls back a transaction whose COMMIT is already on its way.
-static REPLACE_LINK: LazyLock<String> = LazyLock::new(|| {
-    format!(
-        "{INSERT_LINK} ON CONFLICT (id) DO UPDATE SET
+static REPLACE_LINK: LazyLock<Batched<14>> = LazyLock::new(|| {
+    Batched::insert(
+        "links",
+        LINK_COLUMNS,
+        &[],
+        "ON CONFLICT (id) DO UPDATE SET
          code = excluded.code, url = excluded.url, owner = excluded.owner,
          created_at = excluded.created_at, is_alias = excluded.is_alias,
          is_deleted = excluded.is_deleted, fingerprint = excluded.fingerprint,
          details = excluded.details, words = excluded.words, title = excluded.title,
          creator = excluded.creator, extended_at = excluded.extended_at,
-         revision = CASE WHEN links.revision + 1 = excluded.revision THEN excluded.revision END"
+         revision = CASE WHEN links.revision + 1 = excluded.revision THEN excluded.revision END",
     )
+});
+
+static NOTE_EDIT: LazyLock<Batched<2>> = LazyLock::new(|| {
+    let version = ("version", "(SELECT max(head) FROM feed)");
+    Batched::insert("edits", [("domain", Int), ("code", Text)], &[version], "")
 });
 
 impl Store {
@@ -92,9 +108,8 @@ impl Store {
         let edits_by_link = Vec::from_iter(edited.chunk_by(|one, next| one.id == next.id));
 
         let mut steps = vec![
-            Sql::each(INSERT_LINK, created.iter().map(|link| columns_of(link))),
-            Sql::each(
-                "INSERT INTO aliases (domain, code, link) VALUES ($1, $2, $3)",
+            INSERT_LINK.rows(created.iter().map(|link| columns_of(link))),
+            insert!("aliases", (domain: Int, code: Text, link: Int)).rows(
                 aliases
                     .iter()
                     .map(|link| values![link.id.domain(), link.code.as_str(), link.id]),
@@ -103,14 +118,12 @@ impl Store {
         // One statement cannot change a row twice, so each takes one edit of each link.
         steps.extend((0..).map_while(|turn| {
             let edits = edits_by_link.iter().filter_map(|edits| edits.get(turn));
-            let step = Sql::each(&REPLACE_LINK, edits.map(|link| columns_of(link)));
+            let step = REPLACE_LINK.rows(edits.map(|link| columns_of(link)));
             (!step.is_empty()).then_some(step)
         }));
         steps.extend(indexes::steps(batch));
         steps.extend([
-            Sql::each(
-                "INSERT INTO receipts (owner, key, item, request, link, generation, created_at)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7)",
+            insert!("receipts", (owner: Int, key: Text, item: Int, request: Int, link: Int, generation: Int, created_at: Int)).rows(
                 batch.receipts.iter().map(|receipt| {
                     let Receipt {
                         key,
@@ -125,14 +138,13 @@ impl Store {
                 }),
             ),
             history::add(&batch.history),
-            Sql::each(
-                "INSERT INTO spent (link, generation, clicks) VALUES ($1, $2, $3)",
+            insert!("spent", (link: Int, generation: Int, clicks: Int)).rows(
                 (batch.spent.iter())
                     .map(|&(of, clicks)| values![of.link, u32::from(of.generation), clicks]),
             ),
         ]);
-        let edits = Sql::each(
-            "INSERT INTO edits (domain, code, version) VALUES ($1, $2, (SELECT max(head) FROM feed))",
+
+        let edits = NOTE_EDIT.rows(
             (edits_by_link.iter().filter_map(|edits| edits.last()))
                 .map(|link| values![link.id.domain(), link.code.as_str()]),
         );
@@ -181,8 +193,9 @@ impl Store {
     }
 
     pub async fn receipts(&self, keys: &[&ReceiptKey]) -> Result<Vec<Receipt>, StoreError> {
-        let sql = "SELECT owner, key, item, request, link, generation FROM receipts
-                   WHERE owner = $1 AND key = $2";
+        let sql = select!((owner: Int, key: Text),
+            "SELECT owner, key, item, request, link, generation FROM receipts
+             WHERE owner = {owner} AND key = {key}");
         let convert = |row: &dyn Row| {
             let key = ReceiptKey {
                 owner: Owner(row.int(0)? as u32),
@@ -199,7 +212,7 @@ impl Store {
             })
         };
         let keys = keys.iter().map(|key| values![key.owner, &*key.key]);
-        self.db.rows(Sql::each(sql, keys), convert).await
+        self.db.rows(sql.rows(keys), convert).await
     }
 
     /// Deletes up to `limit` receipts from before `before`, and says how many.

@@ -8,6 +8,8 @@ use async_trait::async_trait;
 use hopwire_core::{Domain, LinkId, Owner, Version};
 use jiff::Timestamp;
 
+use super::OverArrays;
+
 #[async_trait]
 pub trait Database: Send + Sync {
     fn dialect(&self) -> &'static Dialect;
@@ -99,8 +101,9 @@ pub struct Dialect {
 pub struct Sql<'a> {
     pub text: &'a str,
     width: usize,
-    runs: usize,
+    rows: usize,
     values: Vec<Value<'a>>,
+    pub(crate) over_arrays: Option<&'a OverArrays>,
 }
 
 impl<'a> Sql<'a> {
@@ -109,13 +112,13 @@ impl<'a> Sql<'a> {
         Self {
             text,
             width: values.len(),
-            runs: 1,
+            rows: 1,
             values,
+            over_arrays: None,
         }
     }
 
-    /// Postgres turns many runs of a `SELECT`, or of an `INSERT` whose `VALUES` start with
-    /// all the parameters in order, into one statement.
+    /// One statement for each row. [`Batched`](super::Batched) makes fewer.
     pub fn each<const N: usize>(
         text: &'a str,
         rows: impl IntoIterator<Item = [Value<'a>; N]>,
@@ -125,21 +128,29 @@ impl<'a> Sql<'a> {
         Self {
             text,
             width: N,
-            runs: values.len() / N,
+            rows: values.len() / N,
             values,
+            over_arrays: None,
         }
     }
 
-    pub fn runs(&self) -> impl ExactSizeIterator<Item = &[Value<'a>]> {
-        (0..self.runs).map(|run| &self.values[run * self.width..][..self.width])
+    pub(super) fn or_over_arrays(self, form: &'a OverArrays) -> Self {
+        Self {
+            over_arrays: (self.rows > 1).then_some(form),
+            ..self
+        }
+    }
+
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[Value<'a>]> {
+        (0..self.rows).map(|row| &self.values[row * self.width..][..self.width])
     }
 
     pub fn is_empty(&self) -> bool {
-        self.runs == 0
+        self.rows == 0
     }
 }
 
-/// The parameters of one run.
+/// One row of parameters.
 macro_rules! values {
     ($($value:expr),* $(,)?) => { [$($crate::store::Value::from($value)),*] };
 }

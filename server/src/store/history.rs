@@ -4,7 +4,7 @@ use hopwire_core::Link;
 use hopwire_core::clicks::Subject;
 use jiff::Timestamp;
 
-use super::{PAGE_BYTES, Row, Sql, Store, StoreError, values};
+use super::{PAGE_BYTES, Row, Sql, Store, StoreError, insert, values};
 
 pub struct Revision {
     pub subject: Subject,
@@ -16,27 +16,18 @@ pub struct Revision {
 }
 
 pub(super) fn add(revisions: &[Revision]) -> Sql<'_> {
-    Sql::each(
-        "INSERT INTO history (link, revision, generation, at, key, changes) VALUES ($1, $2, $3, $4, $5, $6)",
-        revisions.iter().map(
-            |Revision {
-                 subject,
-                 number,
-                 at,
-                 key,
-                 changes,
-             }| {
-                values![
-                    subject.link,
-                    *number,
-                    u32::from(subject.generation),
-                    *at,
-                    *key,
-                    changes.as_str()
-                ]
-            },
-        ),
-    )
+    let rows = revisions.iter().map(|one| {
+        let (link, generation) = (one.subject.link, u32::from(one.subject.generation));
+        values![
+            link,
+            one.number,
+            generation,
+            one.at,
+            one.key,
+            one.changes.as_str()
+        ]
+    });
+    insert!("history", (link: Int, revision: Int, generation: Int, at: Int, key: Int, changes: Text)).rows(rows)
 }
 
 impl Store {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hopwire_core::Link;
 
-use super::{Batch, Sql, Value, values};
+use super::{Batch, Sql, Value, insert, values};
 
 pub(super) fn steps(batch: &Batch) -> [Sql<'_>; 4] {
     let listed = listed_before_and_after(batch);
@@ -16,17 +16,14 @@ pub(super) fn steps(batch: &Batch) -> [Sql<'_>; 4] {
             "DELETE FROM tags WHERE tag = $1 AND created_at = $2 AND link = $3",
             (old_tags.into_iter()).map(|[tag, at, link, _]| [tag, at, link]),
         ),
-        Sql::each(
-            "INSERT INTO tags (tag, created_at, link, generation) VALUES ($1, $2, $3, $4)",
+        insert!("tags", (tag: Text, created_at: Int, link: Int, generation: Int)).rows(
             new_tags,
         ),
         Sql::each(
             "DELETE FROM states WHERE created_at = $1 AND link = $2",
             (old_states.into_iter()).map(|[at, link, ..]| [at, link]),
         ),
-        Sql::each(
-            "INSERT INTO states (created_at, link, generation, is_disabled, starts_at, expires_at, max_clicks)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        insert!("states", (created_at: Int, link: Int, generation: Int, is_disabled: Int, starts_at: Int, expires_at: Int, max_clicks: Int)).rows(
             new_states,
         ),
     ]

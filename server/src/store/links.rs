@@ -8,7 +8,7 @@ use hopwire_core::{Code, Link, LinkId, LinkKey, Owner, Target};
 use jiff::Timestamp;
 
 use super::outlines::OUTLINE;
-use super::{Outlines, Row, Sql, Store, StoreError, Value, values};
+use super::{Outlines, Row, Sql, Store, StoreError, Value, select, values};
 
 /// The columns that [`link_of`] reads.
 pub(super) fn columns(url: &str, details: &str) -> String {
@@ -37,21 +37,23 @@ pub(super) fn link_of(row: &dyn Row) -> Result<Link, StoreError> {
     })
 }
 
-/// A query for these columns, put together once.
-macro_rules! select {
-    ($columns:ident, $rest:expr) => {{
-        static SQL: LazyLock<String> =
-            LazyLock::new(|| format!("SELECT {} FROM {}", *$columns, $rest));
-        SQL.as_str()
-    }};
+/// A query for these columns of the links with the ids that it is given.
+macro_rules! by_id {
+    ($columns:ident, $ids:expr) => {
+        select!((id: Int), "SELECT {} FROM links WHERE id = {id}", *$columns)
+            .rows($ids.iter().map(|&id| values![id]))
+    };
 }
 
-const BY_ID: &str = "links WHERE id = $1";
-const BY_ALIAS: &str =
-    "links WHERE id = (SELECT link FROM aliases WHERE aliases.domain = $1 AND aliases.code = $2)";
-
-fn for_ids<'a>(sql: &'a str, ids: &[LinkId]) -> Sql<'a> {
-    Sql::each(sql, ids.iter().map(|&id| values![id]))
+/// Likewise for domains and codes.
+macro_rules! by_alias {
+    ($columns:ident, $aliases:expr) => {
+        select!((domain: Int, code: Text),
+            "SELECT {} FROM links WHERE id =
+                (SELECT link FROM aliases WHERE aliases.domain = {domain} AND aliases.code = {code})",
+            *$columns)
+            .rows($aliases)
+    };
 }
 
 impl Store {
@@ -74,11 +76,7 @@ impl Store {
     pub async fn links_by_key(&self, keys: &[&LinkKey]) -> Result<Vec<Link>, StoreError> {
         let (ids, aliases) = self.decode(keys);
         let mut links = self.links_by_id(&ids).await?;
-        links.extend(
-            self.db
-                .rows(Sql::each(select!(LINK, BY_ALIAS), aliases), link_of)
-                .await?,
-        );
+        links.extend(self.db.rows(by_alias!(LINK, aliases), link_of).await?);
         Ok(links)
     }
 
@@ -86,22 +84,17 @@ impl Store {
     pub async fn outlines_by_key(&self, keys: &[&LinkKey]) -> Result<Outlines, StoreError> {
         let (ids, aliases) = self.decode(keys);
         let mut links = self.outlines_by_id(&ids).await?;
-        links.append(
-            self.outlines(Sql::each(select!(OUTLINE, BY_ALIAS), aliases))
-                .await?,
-        );
+        links.append(self.outlines(by_alias!(OUTLINE, aliases)).await?);
         Ok(links)
     }
 
     /// The links that exist, deleted ones too, in no order.
     pub async fn links_by_id(&self, ids: &[LinkId]) -> Result<Vec<Link>, StoreError> {
-        self.db
-            .rows(for_ids(select!(LINK, BY_ID), ids), link_of)
-            .await
+        self.db.rows(by_id!(LINK, ids), link_of).await
     }
 
     pub async fn outlines_by_id(&self, ids: &[LinkId]) -> Result<Outlines, StoreError> {
-        self.outlines(for_ids(select!(OUTLINE, BY_ID), ids)).await
+        self.outlines(by_id!(OUTLINE, ids)).await
     }
 
     /// Needs [`super::Database::index_fingerprints`].
@@ -109,19 +102,18 @@ impl Store {
         &self,
         prints: &[Fingerprint],
     ) -> Result<Vec<Link>, StoreError> {
-        let sql = select!(LINK, "links WHERE fingerprint = $1");
-        self.db
-            .rows(
-                Sql::each(sql, prints.iter().map(|print| values![print.0])),
-                link_of,
-            )
-            .await
+        let sql = select!((print: Int), "SELECT {} FROM links WHERE fingerprint = {print}", *LINK);
+        let sql = sql.rows(prints.iter().map(|print| values![print.0]));
+        self.db.rows(sql, link_of).await
     }
 
     /// Up to `limit` links from `first` on, deleted ones too, in order of id.
     pub async fn scan_links(&self, first: LinkId, limit: usize) -> Result<Outlines, StoreError> {
-        let sql = select!(OUTLINE, "links WHERE id >= $1 ORDER BY id LIMIT $2");
-        self.outlines(Sql::new(sql, values![first, limit])).await
+        let sql = format!(
+            "SELECT {} FROM links WHERE id >= $1 ORDER BY id LIMIT $2",
+            *OUTLINE
+        );
+        self.outlines(Sql::new(&sql, values![first, limit])).await
     }
 
     /// Those of the newest `limit` links since `since` that may be reused, newest first.

@@ -1,5 +1,6 @@
 //! The store: SQL and nothing else. Each query is written once, and runs on SQLite and Postgres.
 
+mod batched;
 mod commit;
 mod database;
 mod feed;
@@ -24,6 +25,7 @@ use hopwire_core::code::{Mapping, Secret, Shape, Strategy};
 
 use tokio::sync::Semaphore;
 
+pub(crate) use batched::{Batched, OverArrays, Type, insert, once, select};
 pub use commit::{Batch, Receipt, ReceiptKey};
 pub(crate) use database::values;
 pub use database::{Database, Dialect, EachRow, Row, Sql, StoreError, Value, WriteError};

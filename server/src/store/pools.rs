@@ -6,7 +6,7 @@ use std::time::Duration;
 use hopwire_core::pool::Block;
 use jiff::Timestamp;
 
-use super::{Row, Sql, Store, StoreError, values};
+use super::{Row, Sql, Store, StoreError, insert, values};
 
 pub struct StoredBlock {
     /// Never used twice, so that an old copy in Redis cannot claim a newer block.
@@ -107,8 +107,7 @@ impl Store {
     ) -> Result<(), StoreError> {
         let codes: usize = blocks.iter().map(|block| block.codes.len()).sum();
         let steps = [
-            Sql::each(
-                "INSERT INTO blocks (id, pool, size, codes) VALUES ($1, $2, $3, $4)",
+            insert!("blocks", (id: Int, pool: Text, size: Int, codes: Text)).rows(
                 blocks
                     .iter()
                     .map(|block| values![block.id, pool, block.codes.len(), block.codes.as_text()]),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hopwire_core::{Domain, LinkId, Owner};
 use jiff::Timestamp;
 
-use super::{Row, Sql, Store, StoreError, values};
+use super::{Row, Sql, Store, StoreError, insert, values};
 use crate::json;
 use crate::registry::{Fallbacks, Key, Role, Secret, Site};
 
@@ -196,12 +196,9 @@ impl Store {
         reason: Option<&'a str>,
         now: Timestamp,
     ) -> Vec<Sql<'a>> {
-        let sql = "INSERT INTO blocked_hosts (host, reason, created_at) VALUES ($1, $2, $3)
-                   ON CONFLICT (host) DO UPDATE SET reason = excluded.reason WHERE excluded.reason IS NOT NULL";
-        vec![Sql::each(
-            sql,
-            hosts.iter().map(|host| values![host.as_str(), reason, now]),
-        )]
+        let sql = insert!("blocked_hosts", (host: Text, reason: Text, created_at: Int),
+            "ON CONFLICT (host) DO UPDATE SET reason = excluded.reason WHERE excluded.reason IS NOT NULL");
+        vec![sql.rows(hosts.iter().map(|host| values![host.as_str(), reason, now]))]
     }
 
     pub fn unblock_host(host: &str) -> Vec<Sql<'_>> {

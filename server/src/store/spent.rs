@@ -5,7 +5,7 @@ use hopwire_core::LinkId;
 use hopwire_core::clicks::Subject;
 use jiff::Timestamp;
 
-use super::{Row, Sql, Store, StoreError, WriteError, values};
+use super::{Row, Sql, Store, StoreError, WriteError, select, values};
 
 /// One page of a link's form, however often it is sent.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,14 +35,13 @@ impl Store {
         &self,
         items: impl Iterator<Item = (Subject, u64)>,
     ) -> Result<Vec<Subject>, WriteError> {
-        // With `$3` outside the values, each run stays a statement of its own on Postgres,
-        // which would refuse to update one row twice in one.
+        // Not batched, since Postgres would refuse to update one row twice in one statement.
         let sql = "INSERT INTO spent (link, generation, clicks) VALUES ($1, $2, 1)
                    ON CONFLICT (link, generation) DO UPDATE SET clicks = spent.clicks + 1 WHERE spent.clicks < $3
                    RETURNING link, generation";
-        let runs = items
+        let rows = items
             .map(|(subject, limit)| values![subject.link, u32::from(subject.generation), limit]);
-        self.db.returning(&[Sql::each(sql, runs)], subject_of).await
+        self.db.returning(&[Sql::each(sql, rows)], subject_of).await
     }
 
     /// The same for forms, each with its link's limit. One that has spent a click spends no other.
@@ -80,16 +79,17 @@ impl Store {
         &self,
         forms: impl Iterator<Item = Submission>,
     ) -> Result<Vec<Submission>, StoreError> {
-        let sql = "SELECT link, generation, token FROM submissions
-            WHERE link = $1 AND generation = $2 AND token = $3";
-        let runs = forms.map(|form| {
+        let sql = select!((link: Int, generation: Int, token: Int),
+            "SELECT link, generation, token FROM submissions
+             WHERE link = {link} AND generation = {generation} AND token = {token}");
+        let rows = forms.map(|form| {
             values![
                 form.subject.link,
                 u32::from(form.subject.generation),
                 form.token
             ]
         });
-        self.db.rows(Sql::each(sql, runs), submission_of).await
+        self.db.rows(sql.rows(rows), submission_of).await
     }
 
     pub async fn trim_submissions(&self, before: Timestamp) -> Result<(), StoreError> {
@@ -104,16 +104,14 @@ impl Store {
         &self,
         subjects: &[Subject],
     ) -> Result<HashMap<Subject, u64>, StoreError> {
-        let sql = "SELECT link, generation, clicks FROM spent WHERE link = $1 AND generation = $2";
-        let runs = subjects
+        let sql = select!((link: Int, generation: Int),
+            "SELECT link, generation, clicks FROM spent WHERE link = {link} AND generation = {generation}");
+        let rows = subjects
             .iter()
             .map(|subject| values![subject.link, u32::from(subject.generation)]);
-        let rows = self
-            .db
-            .rows(Sql::each(sql, runs), |row| {
-                Ok((subject_of(row)?, row.int(2)?))
-            })
-            .await?;
-        Ok(rows.into_iter().collect())
+        let convert = |row: &dyn Row| Ok((subject_of(row)?, row.int(2)?));
+        Ok(HashMap::from_iter(
+            self.db.rows(sql.rows(rows), convert).await?,
+        ))
     }
 }

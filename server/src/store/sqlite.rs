@@ -240,9 +240,12 @@ impl Database for Sqlite {
 }
 
 fn run(connection: &Connection, sql: &Sql<'_>, each: &mut EachRow<'_>) -> Result<(), Failure> {
-    // SQLite would take `$2` for a name, and number it by where it first appears.
-    let mut statement = connection.prepare_cached(&sql.text.replace('$', "?"))?;
-    for values in sql.runs() {
+    let mut statement = connection.prepare_cached(sql.text)?;
+    // SQLite takes `$2` for a name, and numbers it by where it first appears.
+    let place_of = |number| statement.parameter_name(number)?[1..].parse::<usize>().ok();
+    let places = Vec::from_iter((1..=statement.parameter_count()).filter_map(place_of));
+    for values in sql.rows() {
+        let values = places.iter().map(|place| &values[place - 1]);
         let mut rows = statement.query(rusqlite::params_from_iter(values))?;
         while let Some(row) = rows.next()? {
             each(row)?;

@@ -12,7 +12,7 @@ use super::probe::Probe;
 use crate::clicks::Counters;
 use crate::clicks::tables::Tables;
 use crate::node::Base;
-use crate::store::{Row, Sql, StoreError, values};
+use crate::store::{Row, Sql, StoreError, insert, values};
 
 const AUDIT_EVERY: Duration = Duration::from_secs(3);
 
@@ -124,9 +124,10 @@ impl Deliveries {
 
     fn save(&mut self) -> Result<(), StoreError> {
         // A batch that was sent again counts by its later place.
-        let sql = "INSERT INTO click_deliveries (stream, number, clicks, kafka_partition, kafka_offset, sent_at)
-            VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (stream, number) DO UPDATE
-            SET kafka_partition = excluded.kafka_partition, kafka_offset = excluded.kafka_offset";
+        let sql = insert!("click_deliveries",
+            (stream: Int, number: Int, clicks: Int, kafka_partition: Int, kafka_offset: Int, sent_at: Int),
+            "ON CONFLICT (stream, number) DO UPDATE
+             SET kafka_partition = excluded.kafka_partition, kafka_offset = excluded.kafka_offset");
         let now = crate::store::now();
         let rows = self.unsaved.iter().map(|one| {
             values![
@@ -138,7 +139,7 @@ impl Deliveries {
                 now
             ]
         });
-        self.write(Sql::each(sql, rows))?;
+        self.write(sql.rows(rows))?;
         self.unsaved.clear();
         Ok(())
     }

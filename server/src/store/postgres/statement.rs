@@ -1,6 +1,5 @@
-//! Runs the store's statements, and folds many runs of one into a single statement over arrays.
+//! Runs the store's statements.
 
-use std::borrow::Cow;
 use std::error::Error;
 
 use bytes::BytesMut;
@@ -10,30 +9,20 @@ use futures_util::future::{maybe_done, poll_immediate};
 use tokio_postgres::Statement;
 use tokio_postgres::types::{BorrowToSql, FromSql, IsNull, ToSql, Type, to_sql_checked};
 
-use crate::store::{Row, Sql, StoreError, Value};
+use crate::store::{self, Row, Sql, StoreError, Value};
 
 pub(super) type Rows = Vec<tokio_postgres::Row>;
 
 pub(super) struct Prepared<'a> {
     form: Form<'a>,
     sql: &'a Sql<'a>,
-    takes_arrays: bool,
 }
 
 enum Form<'a> {
     /// Parsed and planned once, and kept in the session.
     Named(Statement),
-    /// Sent whole each time, for a pooler. A parameter that is NULL in every run is `UNKNOWN`.
-    Unnamed(Cow<'a, str>, Vec<Type>),
-}
-
-impl Form<'_> {
-    fn types(&self) -> &[Type] {
-        match self {
-            Self::Named(statement) => statement.params(),
-            Self::Unnamed(_, types) => types,
-        }
-    }
+    /// Sent whole each time, for a pooler. A parameter that is always NULL is `UNKNOWN`.
+    Unnamed(&'a str, Vec<Type>),
 }
 
 impl<'a> Prepared<'a> {
@@ -42,49 +31,43 @@ impl<'a> Prepared<'a> {
         sql: &'a Sql<'a>,
         is_pooled: bool,
     ) -> anyhow::Result<Self> {
-        let single = match is_pooled {
-            true => Form::Unnamed(sql.text.into(), types_of(sql)),
-            false => Form::Named(client.prepare_cached(sql.text).await?),
+        let text = sql.over_arrays.map_or(sql.text, |form| &form.text);
+        let named = match is_pooled {
+            true => None,
+            false => Some(client.prepare_cached(text).await?),
+        };
+        let types = match (sql.over_arrays, &named) {
+            (Some(form), _) => form.types.iter().map(|&kind| kind.into()).collect(),
+            (None, Some(statement)) => statement.params().into(),
+            (None, None) => types_of(sql),
         };
         // Checked here, because a statement that failed to encode would be left out of a
         // pipelined transaction, and the rest would commit.
-        let types = single.types();
-        for values in sql.runs() {
+        for values in sql.rows() {
             let fits =
-                values.len() == types.len() && values.iter().zip(types).all(|(v, t)| v.fits(t));
+                values.len() == types.len() && values.iter().zip(&types).all(|(v, t)| v.fits(t));
             anyhow::ensure!(fits, "the values do not fit `{}`", sql.text);
         }
-        let folded = (sql.runs().len() > 1)
-            .then(|| over_arrays(sql.text, types))
-            .flatten();
-        Ok(Self {
-            takes_arrays: folded.is_some(),
-            form: match folded {
-                None => single,
-                Some(text) if is_pooled => {
-                    Form::Unnamed(text.into(), types.iter().map(array_of).collect())
-                }
-                Some(text) => Form::Named(client.prepare_cached(&text).await?),
-            },
-            sql,
-        })
+        let form = match named {
+            Some(statement) => Form::Named(statement),
+            None if sql.over_arrays.is_some() => {
+                Form::Unnamed(text, types.iter().map(array_of).collect())
+            }
+            None => Form::Unnamed(text, types),
+        };
+        Ok(Self { form, sql })
     }
 
     /// Sends all its requests when it is first polled, so that several can be pipelined in order.
     pub async fn run(&self, client: &ClientWrapper) -> Result<Rows, tokio_postgres::Error> {
-        if self.takes_arrays {
-            let mut columns: Vec<Box<dyn ToSql + Send + Sync>> = Vec::new();
-            for (column, kind) in self.form.types().iter().enumerate() {
-                columns.push(match *kind {
-                    Type::UNKNOWN => Box::new(Value::Null),
-                    _ => Box::new(Vec::from_iter(self.sql.runs().map(|run| &run[column]))),
-                });
-            }
-            return self.query(client, columns.into_iter()).await;
+        if let Some(form) = self.sql.over_arrays {
+            let array = |column| Vec::from_iter(self.sql.rows().map(|row| &row[column]));
+            let arrays = Vec::from_iter((0..form.types.len()).map(array));
+            return self.query(client, arrays.into_iter()).await;
         }
-        let runs = self.sql.runs().map(|run| self.query(client, run.iter()));
-        let runs = Vec::from_iter(runs);
-        let results: Result<Vec<Rows>, _> = in_order(runs).await.into_iter().collect();
+        let queries = self.sql.rows().map(|row| self.query(client, row.iter()));
+        let queries = Vec::from_iter(queries);
+        let results: Result<Vec<Rows>, _> = in_order(queries).await.into_iter().collect();
         Ok(results?.into_iter().flatten().collect())
     }
 
@@ -105,8 +88,8 @@ impl<'a> Prepared<'a> {
 }
 
 fn types_of(sql: &Sql<'_>) -> Vec<Type> {
-    let width = sql.runs().next().map_or(0, <[_]>::len);
-    let type_of = |column: usize| sql.runs().find_map(|run| run[column].kind());
+    let width = sql.rows().next().map_or(0, <[_]>::len);
+    let type_of = |column: usize| sql.rows().find_map(|row| row[column].kind());
     Vec::from_iter((0..width).map(|column| type_of(column).unwrap_or(Type::UNKNOWN)))
 }
 
@@ -114,8 +97,7 @@ fn array_of(item: &Type) -> Type {
     match *item {
         Type::INT8 => Type::INT8_ARRAY,
         Type::TEXT => Type::TEXT_ARRAY,
-        Type::BYTEA => Type::BYTEA_ARRAY,
-        _ => Type::UNKNOWN,
+        _ => Type::BYTEA_ARRAY,
     }
 }
 
@@ -137,33 +119,14 @@ pub(super) async fn in_order<F: Future>(queries: impl IntoIterator<Item = F>) ->
     outputs
 }
 
-/// The same statement for an array in each parameter, if it has a form that allows that. An array
-/// needs a type, so a parameter without one stays a single NULL.
-fn over_arrays(text: &str, types: &[Type]) -> Option<String> {
-    let list = |item: &dyn Fn(usize) -> Option<String>| {
-        Vec::from_iter((1..=types.len()).filter_map(item)).join(", ")
-    };
-    let is_typed = |n: usize| types[n - 1] != Type::UNKNOWN;
-    let arrays = list(&|n| is_typed(n).then(|| format!("${n}::{}[]", types[n - 1].name())));
-    let names = list(&|n| is_typed(n).then(|| format!("p{n}")));
-    let runs = (!arrays.is_empty()).then(|| format!("unnest({arrays}) AS run({names})"))?;
-    if text.starts_with("SELECT") {
-        // OFFSET keeps the planner to one index probe a run, whatever it guesses of the sizes.
-        let query = text.replace('$', "run.p");
-        return (!types.contains(&Type::UNKNOWN))
-            .then(|| format!("SELECT found.* FROM {runs}, LATERAL ({query} OFFSET 0) AS found"));
+impl From<store::Type> for Type {
+    fn from(kind: store::Type) -> Self {
+        match kind {
+            store::Type::Int => Self::INT8,
+            store::Type::Text => Self::TEXT,
+            store::Type::Blob => Self::BYTEA,
+        }
     }
-    let values = format!("VALUES ({}", list(&|n| Some(format!("${n}"))));
-    let (before, rest) = text.split_once(&values)?;
-    let mut depth = 1;
-    let (constants, after) = rest.split_once(|sign| {
-        depth += i32::from(sign == '(') - i32::from(sign == ')');
-        depth == 0
-    })?;
-    let columns = list(&|n| Some(format!("{}{n}", if is_typed(n) { "run.p" } else { "$" })));
-    Some(format!(
-        "{before}SELECT {columns}{constants} FROM {runs}{after}"
-    ))
 }
 
 impl Value<'_> {

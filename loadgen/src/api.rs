@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use ureq::http::response::Parts;
 use url::{Position, Url};
 
 use crate::engine::reply::MAX_REPLY_BYTES;
@@ -18,7 +19,7 @@ use crate::tls::{self, Tls};
 use crate::traffic::Urls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const SEED_BATCH: usize = 10_000;
 
 #[derive(Clone)]
@@ -106,30 +107,43 @@ impl Api {
         format!("Bearer {}", self.key.as_deref().unwrap_or_default())
     }
 
-    /// Any answer at all. A redirect is never followed.
-    pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Answer> {
+    /// Any answer at all, if it comes whole. A redirect is never followed.
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: String,
+    ) -> Result<(Parts, Vec<u8>)> {
         let uri = match self.tls {
             // The certificate is for the name.
             Some(_) => format!("{self:?}{path}"),
             None => format!("http://{}{path}", self.address),
         };
-        let request = ureq::http::Request::builder()
+        let mut request = ureq::http::Request::builder()
             .method(method)
             .uri(uri)
             .header("Host", &self.host)
-            .header("Authorization", self.authorization())
-            .header("Content-Type", "application/json")
-            .body(body.map(Value::to_string).unwrap_or_default())?;
+            .header("Authorization", self.authorization());
+        for &(name, value) in headers {
+            request = request.header(name, value);
+        }
         let failed = || format!("{method} {self:?}{path} failed");
-        let mut response = self.agent.run(request).with_context(failed)?;
-        let location = response.headers().get("location");
-        let location = location.and_then(|value| Some(value.to_str().ok()?.to_owned()));
-        let body = response.body_mut().with_config();
-        let body = body.limit(MAX_REPLY_BYTES as u64).read_to_string();
+        let response = self.agent.run(request.body(body)?).with_context(failed)?;
+        let (head, body) = response.into_parts();
+        let body = body.into_with_config().limit(MAX_REPLY_BYTES as u64);
+        Ok((head, body.read_to_vec().with_context(failed)?))
+    }
+
+    /// Sends JSON, and takes any answer as text.
+    pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Answer> {
+        let json = [("Content-Type", "application/json")];
+        let (head, body) = self.send(method, path, &json, body.map_or_default(Value::to_string))?;
+        let location = head.headers.get("location");
         Ok(Answer {
-            status: response.status().as_u16(),
-            location,
-            body: body.with_context(failed)?,
+            status: head.status.as_u16(),
+            location: location.and_then(|value| Some(value.to_str().ok()?.to_owned())),
+            body: String::from_utf8_lossy_owned(body),
         })
     }
 
@@ -250,4 +264,32 @@ fn connect(url: &Url) -> io::Result<(SocketAddr, TcpStream)> {
         }
     }
     Err(failure)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_that_is_cut_short_is_an_error() {
+        for (rest, is_whole) in [
+            ("Content-Length: 4\r\n\r\nhalf", true),
+            ("Content-Length: 8\r\n\r\nhalf", false),
+            ("Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", false),
+        ] {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let api = Api::at(listener.local_addr().unwrap(), None);
+            thread::spawn(move || {
+                let mut socket = listener.accept().unwrap().0;
+                let mut head = BufReader::new(&socket).lines();
+                while !head.next().unwrap().unwrap().is_empty() {}
+                write!(socket, "HTTP/1.1 200 OK\r\n{rest}").unwrap();
+            });
+            let answer = api.send("GET", "/", &[], String::new());
+            assert_eq!(answer.is_ok(), is_whole, "{rest}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
@@ -29,6 +29,20 @@ pub fn read_text(path: &Path) -> Result<String> {
         .filter(|text| !text.contains('\0'));
     let text = text.with_context(|| format!("{name} is not UTF-8 text; save it as that"))?;
     Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// The files in a folder, at any depth.
+pub fn under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
+    {
+        match entry?.path() {
+            path if path.is_dir() => files.extend(under(&path)?),
+            path => files.push(path),
+        }
+    }
+    Ok(files)
 }
 
 pub fn write(path: &Path, text: &str) -> Result<()> {

@@ -45,6 +45,8 @@ enum Command {
     Cluster(bench::cluster::Cluster),
     /// Measure Hopwire with many links on SQLite, and a cache for a tenth of them
     Scale(bench::scale::Scale),
+    /// Time single requests and commands, on a store of a given size
+    Calls(bench::calls::Calls),
     #[command(hide = true)]
     Floor(bench::floor::Floor),
 }
@@ -74,6 +76,7 @@ fn execute() -> Result<ExitCode> {
         Command::Pools(pools) => pools.run(),
         Command::Cluster(cluster) => cluster.run(),
         Command::Scale(scale) => scale.run(),
+        Command::Calls(calls) => calls.run(),
         Command::Floor(floor) => floor.run().map(|()| ExitCode::SUCCESS),
     }
 }

@@ -1,5 +1,6 @@
 //! Benchmarks that start their own servers, on loopback, and hold them to the project's targets.
 
+pub mod calls;
 mod certificate;
 mod clicks;
 pub mod cluster;

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::env;
+use std::ffi::OsStr;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
@@ -53,8 +54,9 @@ pub struct Rig {
     pub results: Results,
     /// The first is the servers', and the last the generator's.
     pub cores: Vec<usize>,
-    hopwire: PathBuf,
-    key: String,
+    pub binary: PathBuf,
+    pub key: String,
+    server_cores: Vec<usize>,
     ports: RefCell<Vec<Port>>,
     scratch: TempDir,
 }
@@ -62,6 +64,14 @@ pub struct Rig {
 impl Rig {
     /// Takes the last core for the generator, and leaves the first to the servers.
     pub fn new(options: &RigOptions, results: Results) -> Result<Self> {
+        let mut rig = Self::unpinned(options, results)?;
+        ensure!(rig.cores.len() >= 2, "a benchmark needs two cores");
+        machine::pin(&rig.cores[rig.cores.len() - 1..])?;
+        rig.server_cores.truncate(1);
+        Ok(rig)
+    }
+
+    pub fn unpinned(options: &RigOptions, results: Results) -> Result<Self> {
         let hopwire = match &options.hopwire {
             Some(path) => path.clone(),
             None => env::current_exe()?.with_file_name("hopwire"),
@@ -72,8 +82,6 @@ impl Rig {
             hopwire.display()
         );
         let cores = machine::cores()?;
-        ensure!(cores.len() >= 2, "a benchmark needs two cores");
-        machine::pin(&cores[cores.len() - 1..])?;
         let scratch =
             TempDir::with_prefix("hopwire-bench-").context("cannot make a scratch folder")?;
         ensure!(
@@ -84,8 +92,9 @@ impl Rig {
         Ok(Self {
             options: options.clone(),
             results,
+            server_cores: cores.clone(),
             cores,
-            hopwire,
+            binary: path::absolute(hopwire)?,
             key: Alphanumeric.sample_string(&mut rand::rng(), 32),
             ports: RefCell::default(),
             scratch,
@@ -103,7 +112,20 @@ impl Rig {
 
     pub fn start(&self, name: &str, command: Command, api: Api) -> Result<Server> {
         let log = self.path(&format!("{}.log", api.address.port()));
-        Server::start(name, command, api, &self.cores[..1], log)
+        Server::start(name, command, api, &self.server_cores, log)
+    }
+
+    /// A command whose only setting for Hopwire is the admin key.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        // A setting left in the shell could point the benchmark at a real database.
+        for (name, _) in env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"HOPWIRE_") {
+                command.env_remove(name);
+            }
+        }
+        command.env("HOPWIRE_ADMIN_KEY", &self.key);
+        command
     }
 
     /// Starts Hopwire on the data folder of that name, with default settings but for `arguments`.
@@ -119,14 +141,7 @@ impl Rig {
         api: Option<SocketAddr>,
     ) -> Result<Server> {
         let address = self.free_address();
-        let mut command = Command::new(&self.hopwire);
-        // A setting left in the shell could point the benchmark at a real database.
-        for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"HOPWIRE_") {
-                command.env_remove(name);
-            }
-        }
-        command.env("HOPWIRE_ADMIN_KEY", &self.key);
+        let mut command = self.command(&self.binary);
         // No load balancer has to notice that it is stopping.
         command.env("HOPWIRE_DRAIN_TIME", "0s");
         command.args(["serve", "--listen", &address.to_string(), "--data-dir"]);
@@ -172,6 +187,13 @@ pub fn chosen<Row: clap::ValueEnum + PartialEq>(only: &[Row]) -> Vec<Row> {
     let all = Row::value_variants().iter().cloned();
     all.filter(|row| only.is_empty() || only.contains(row))
         .collect()
+}
+
+/// Waits until Hopwire takes traffic, which is before it is warm.
+pub fn ready(server: &Server) -> Result<()> {
+    server.wait_until("become ready", Duration::from_millis(1), |api| {
+        Ok(api.request("GET", "/readyz", None)?.status == 200)
+    })
 }
 
 /// Waits until Hopwire has filled its cache.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -13,6 +13,7 @@ use super::process::Server;
 use super::rig::{self, Rig, RigOptions};
 use super::turns::Entrant;
 use crate::figure::{Better, Figure, median, number};
+use crate::files;
 use crate::machine::{self, MIB};
 use crate::options::name_of;
 use crate::results::{Curve, Results};
@@ -98,9 +99,7 @@ fn seed(rig: &mut Rig, cache: &str) -> Result<Links> {
 
 fn start(rig: &mut Rig, cache: &str) -> Result<Server> {
     let server = rig.hopwire(DATA, &[cache])?;
-    server.wait_until("become ready", Duration::from_millis(1), |api| {
-        Ok(api.request("GET", "/readyz", None)?.status == 200)
-    })?;
+    rig::ready(&server)?;
     let ready = server.started.elapsed().as_secs_f64();
     rig::warm(&server)?;
     let figures = [
@@ -150,14 +149,7 @@ fn redirects(rig: &mut Rig, server: &Server, links: &Links, keys: Keys) -> Resul
 }
 
 fn bytes_in(folder: &Path) -> Result<u64> {
-    let mut bytes = 0;
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        bytes += match entry.metadata() {
-            Ok(found) if found.is_dir() => bytes_in(&entry.path())?,
-            // A running server removes spool files.
-            found => found.map_or(0, |file| file.len()),
-        };
-    }
-    Ok(bytes)
+    // A running server removes spool files.
+    let size = |path| fs::metadata(path).map_or(0, |file| file.len());
+    Ok(files::under(folder)?.into_iter().map(size).sum())
 }

@@ -17,6 +17,11 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'+')
     .remove(b'/');
 
+/// A code as it stands in a request's path.
+pub fn escape(code: &str) -> String {
+    utf8_percent_encode(code, ESCAPED).to_string()
+}
+
 pub fn read(path: &Path) -> Result<Links> {
     let links = parse(&files::read_text(path)?);
     Ok(links
@@ -68,10 +73,7 @@ fn parse(text: &str) -> Result<Vec<Link>> {
         let url = url
             .and_then(|url| row.get(url))
             .filter(|url| !url.is_empty());
-        links.push(Link::new(
-            &utf8_percent_encode(&code, ESCAPED).to_string(),
-            url,
-        ));
+        links.push(Link::new(&escape(&code), url));
     }
     ensure!(!links.is_empty(), "there are no links in it");
     Ok(links)

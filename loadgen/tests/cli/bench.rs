@@ -8,7 +8,7 @@ use crate::{Shell, assert_refused, number};
 
 const TINY: &str = "--rounds 1 --duration 200ms --soak 200ms --json";
 /// Or a stall of the machine would count as an outage of Postgres or Redis.
-const PATIENT: &str = "--server-arg=--database-timeout=60s --server-arg=--redis-timeout=3s";
+pub const PATIENT: &str = "--server-arg=--database-timeout=60s --server-arg=--redis-timeout=3s";
 
 /// Returns the value of a figure by its name. Whether speed targets are met is not for a test.
 fn measure(benchmark: &str) -> impl Fn(&str) -> f64 {

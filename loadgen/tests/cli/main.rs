@@ -2,6 +2,7 @@
 
 mod addresses;
 mod bench;
+mod calls;
 mod capacity;
 mod input;
 mod mock;

@@ -4,6 +4,7 @@
 //! cell rate algorithm). Debts add up across nodes, which a library's private counters cannot.
 
 use std::hash::{BuildHasher, Hash};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ahash::HashMap;
@@ -23,6 +24,14 @@ pub struct Rate {
 impl Rate {
     fn cost(self) -> Duration {
         self.period / self.requests
+    }
+}
+
+/// One number for each client. An IPv6 subscriber has a whole /64.
+pub fn subscriber(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
+        IpAddr::V6(address) => address.to_bits() >> 64 << 64,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reuse: a plain create returns the link that the same owner made for that URL a while ago.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use dashmap::DashMap;

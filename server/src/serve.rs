@@ -1,31 +1,35 @@
 //! Start and stop, in order.
 
+use std::time::Duration;
+
 use anyhow::Context;
+use hopwire_base::{Signals, Tasks, leak, priority};
+use hopwire_front::Front;
+use hopwire_front::worker::{Listeners, Workers};
+use hopwire_store::data_dir::DataDir;
+use hopwire_store::kafka::Kafka;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Config, Settings};
-use crate::data_dir::DataDir;
 use crate::node::Node;
-use crate::signals::Signals;
-use crate::store::Store;
-use crate::worker::{Listeners, Workers};
 
 /// The runtime for all that is not a redirect or a single create.
 pub fn runtime(settings: &Settings) -> std::io::Result<Runtime> {
     // Two at least, so that one large batch cannot hold up loads.
-    let threads = (settings.worker_count() / 4).max(2);
+    let threads = (settings.front.worker_count() / 4).max(2);
     tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("background")
-        .on_thread_start(crate::pace::give_way)
+        .on_thread_start(priority::lower)
         .enable_all()
         .build()
 }
 
 pub fn run(config: Config) -> anyhow::Result<()> {
+    let config = leak(config);
     let settings = &config.settings;
-    let listeners = Listeners::bind(settings)?;
+    let listeners = Listeners::bind(&settings.front)?;
     let base_url = config.base_url(&listeners.ports[0].url())?;
     let data_dir = DataDir::lock(&settings.data_dir)?;
     let (ports, admin_key) = (listeners.ports.clone(), data_dir.admin_key()?);
@@ -33,14 +37,15 @@ pub fn run(config: Config) -> anyhow::Result<()> {
     let runtime = runtime(settings)?;
     let result = runtime.block_on(async {
         let mut hangups = signal(SignalKind::hangup())?;
-        let store = Store::open(&config).await?;
+        let store = config.open_store().await?;
         let mut signals = Signals::listen()?;
-        let node = Node::start(config, store, base_url, admin_key)
+        let node = Node::start(config, store, base_url, &admin_key)
             .await
             .context("cannot start")?;
-        node.tasks.spawn("reload at SIGHUP", async move {
+        let (front, tasks) = (node.front, node.parts.tasks);
+        tasks.spawn("reload at SIGHUP", async move {
             while hangups.recv().await.is_some() {
-                if let Some(tls) = node.tls {
+                if let Some(tls) = front.tls {
                     tls.reload().await;
                 }
                 tracing::info!(
@@ -48,15 +53,15 @@ pub fn run(config: Config) -> anyhow::Result<()> {
                 );
             }
         });
-        let grpc = node
-            .settings()
+        let grpc = settings
+            .front
             .grpc_listen
-            .map(|address| crate::grpc::listen(node, address).map(tokio::spawn))
+            .map(|address| hopwire_front::grpc::listen(front, address).map(tokio::spawn))
             .transpose()?;
-        let mut workers = Workers::start(node, listeners)?;
+        let mut workers = Workers::start(front, listeners)?;
         tracing::info!(
-            store = node.store.db.dialect().name,
-            workers = node.settings().worker_count(),
+            store = node.parts.store.db.dialect().name,
+            workers = settings.front.worker_count(),
             driver = workers.driver,
             "started"
         );
@@ -66,17 +71,17 @@ pub fn run(config: Config) -> anyhow::Result<()> {
         }
 
         let result = tokio::select! {
-            () = wait_for_stop(node, &mut signals) => Ok(()),
+            () = wait_for_stop(front, settings.drain_time, &mut signals) => Ok(()),
             () = workers.failure() => Err(anyhow::anyhow!("a worker failed")),
-            task = node.tasks.failure() => Err(anyhow::anyhow!("the {task} failed")),
+            task = tasks.failure() => Err(anyhow::anyhow!("the {task} failed")),
         };
         tracing::info!("stopping");
-        node.readiness.withdraw();
-        node.tasks.begin_stop();
+        front.readiness.withdraw();
+        tasks.begin_stop();
         workers.stop().await;
         if let Some(calls) = grpc {
             // Calls that take longer are cut off, as requests are.
-            let _ = tokio::time::timeout(crate::worker::GRACE, calls).await;
+            let _ = tokio::time::timeout(hopwire_front::worker::GRACE, calls).await;
         }
         node.stop().await;
         tracing::info!("stopped");
@@ -88,10 +93,10 @@ pub fn run(config: Config) -> anyhow::Result<()> {
 }
 
 /// After SIGTERM, load balancers get time to see readiness fail. A second signal cuts that short.
-async fn wait_for_stop(node: &Node, signals: &mut Signals) {
-    let (kind, time) = (signals.next().await, node.settings().drain_time);
-    if kind == SignalKind::terminate() && node.readiness.is_watched() && !time.is_zero() {
-        node.readiness.withdraw();
+async fn wait_for_stop(front: &Front, time: Duration, signals: &mut Signals) {
+    let kind = signals.next().await;
+    if kind == SignalKind::terminate() && front.readiness.is_watched() && !time.is_zero() {
+        front.readiness.withdraw();
         tracing::info!(
             "no longer ready; serving on for {}",
             humantime::format_duration(time)
@@ -104,18 +109,18 @@ async fn wait_for_stop(node: &Node, signals: &mut Signals) {
 #[cfg(feature = "kafka")]
 pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
     let settings = &config.settings;
+    const NEEDS: &str =
+        "analytics needs --database-url and --kafka-brokers, as the nodes have them";
     anyhow::ensure!(
-        settings.database_url.is_some() && !settings.kafka_brokers.is_empty(),
-        "analytics needs --database-url and --kafka-brokers, as the nodes have them"
+        settings.postgres.database_url.is_some() && !settings.kafka.kafka_brokers.is_empty(),
+        NEEDS
     );
-    crate::forever(runtime(settings)?).block_on(async {
+    leak(runtime(settings)?).block_on(async {
         // Listening is enough to keep it from ending the process.
         let _hangups = signal(SignalKind::hangup())?;
-        let store = crate::forever(Store::open(config).await?);
-        let (mut signals, tasks) = (
-            Signals::listen()?,
-            crate::forever(crate::tasks::Tasks::on_this_runtime()),
-        );
+        let store = leak(config.open_store().await?);
+        let kafka = Kafka::new(&settings.kafka, store)?.context(NEEDS)?;
+        let (mut signals, tasks) = (Signals::listen()?, leak(Tasks::on_this_runtime()));
         let until = async {
             tracing::info!("folding clicks");
             tokio::select! {
@@ -123,6 +128,6 @@ pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
                 task = tasks.failure() => Err(anyhow::anyhow!("the {task} failed")),
             }
         };
-        crate::clicks::fold_alone(settings, store, tasks, until).await?
+        hopwire_engine::clicks::fold_alone(tasks, store, kafka, &settings.clicks, until).await?
     })
 }

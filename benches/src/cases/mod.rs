@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use hopwire::config::Config;
 use hopwire::node::Node;
-use hopwire::store::Store;
+use hopwire_base::leak;
 use hopwire_core::Link;
 use hopwire_core::code::{Alphabet, Encoder, Secret, Shape, Strategy};
 use tokio::runtime::Runtime;
@@ -93,17 +93,13 @@ fn node(flags: &[String]) -> &'static Node {
             format!("data_dir = {folder:?}\n[pool]\nenabled = false"),
         )?;
         let own = format!("--config={}", settings.display());
-        let config = Config::from_flags(flags.iter().chain([&own]).map(String::as_str))?;
-        let store = Store::open(&config).await?;
-        Node::start(
-            config,
-            store,
-            "https://s.example".parse()?,
-            "a-key-for-the-benches".into(),
-        )
-        .await
+        let config = leak(Config::from_flags(
+            flags.iter().chain([&own]).map(String::as_str),
+        )?);
+        let (store, base_url) = (config.open_store().await?, "https://s.example".parse()?);
+        Node::start(config, store, base_url, "a-key-for-the-benches").await
     };
-    let node = RUNTIME.block_on(start).expect("a node can start");
-    hopwire_services::wait_until("warm-up", || node.memory.filter.is_complete());
+    let node = leak(RUNTIME.block_on(start).expect("a node can start"));
+    hopwire_services::wait_until("warm-up", || node.parts.finder.memory.filter.is_complete());
     node
 }

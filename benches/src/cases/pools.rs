@@ -4,7 +4,8 @@ use std::hint::black_box;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use hopwire::pool::{Pool, Slot};
+use hopwire_core::pool::Slot;
+use hopwire_engine::pool::Pool;
 use hopwire_services::{Postgres, Redis};
 
 use super::{Entries, RUNTIME, node};
@@ -41,6 +42,7 @@ pub fn add(entries: &mut Entries) {
 
 fn pool(flags: &[String]) -> &'static Pool {
     node(flags)
+        .parts
         .pools
         .get(None)
         .expect("there is a default pool")

@@ -2,11 +2,12 @@
 
 use std::hint::black_box;
 
-use hopwire::http::{Head, Manner, pages};
-use hopwire::redirect::{self, Answer, Scratch};
 use hopwire_core::clicks::Country;
 use hopwire_core::steering::Visitor;
+use hopwire_core::visit::Found;
 use hopwire_core::{Domain, Link};
+use hopwire_engine::lookup::Scratch;
+use hopwire_front::http::{Head, ReplyStyle, pages};
 use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::json;
@@ -57,8 +58,10 @@ fn requests(links: &[Link]) -> Vec<String> {
 
 fn answers(links: &[Link], are_known: bool) -> Case {
     let (node, requests) = (node(&[]), requests(links));
-    node.memory
-        .keep_links(links.iter().filter(|_| are_known), node.memory.stamp());
+    node.parts.finder.memory.keep_links(
+        links.iter().filter(|_| are_known),
+        node.parts.finder.memory.stamp(),
+    );
     Case::new(move || {
         let (mut scratch, mut out) = (Scratch::default(), Vec::new());
         for bytes in &requests {
@@ -66,14 +69,17 @@ fn answers(links: &[Link], are_known: bool) -> Case {
                 .ok()
                 .flatten()
                 .expect("it is whole");
-            let manner = Manner::of(&head, [b' '; 29]);
-            let answer = redirect::at_once(node, Domain::DEFAULT, &head.path[1..], &mut scratch);
+            let style = ReplyStyle::of(&head, [b' '; 29]);
+            let answer = node
+                .parts
+                .finder
+                .at_once(Domain::DEFAULT, &head.path[1..], &mut scratch);
             assert!(
                 answer
                     == Some(if are_known {
-                        Answer::Live { rest: "" }
+                        Found::Live { rest: "" }
                     } else {
-                        Answer::NotFound
+                        Found::NotFound
                     })
             );
             if are_known {
@@ -81,13 +87,13 @@ fn answers(links: &[Link], are_known: bool) -> Case {
                 let target = steering
                     .choose(&Browser(&head), Timestamp::now)
                     .map_or(record.target(), |choice| choice.target);
-                manner.write_redirect(
+                style.write_redirect(
                     StatusCode::FOUND,
                     |out| steering.write_location(target, "", "", out),
                     &mut out,
                 );
             } else {
-                pages::not_found(head.wants_html()).write(&manner, &mut out);
+                pages::not_found(head.wants_html()).write(&style, &mut out);
             }
             black_box(&mut out).clear();
         }

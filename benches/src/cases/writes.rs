@@ -4,13 +4,12 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use hopwire::api::fields::NewLink;
 use hopwire::node::Node;
-use hopwire::pool::Slot;
-use hopwire::registry::Caller;
-use hopwire::store::Batch;
-use hopwire::write::{self, Draft};
+use hopwire_core::Caller;
 use hopwire_core::feed::Change;
+use hopwire_core::pool::Slot;
+use hopwire_core::write::{Batch, Draft};
+use hopwire_front::api::extract::parse_link;
 use jiff::Timestamp;
 
 use super::{Entries, RUNTIME, links, node, url};
@@ -35,7 +34,11 @@ pub fn add(entries: &mut Entries) {
                 batch.links.iter().map(|link| Change::of(link)),
             ));
             RUNTIME
-                .block_on(node.store.commit(&batch, &changes, &[], Timestamp::now()))
+                .block_on(
+                    node.parts
+                        .store
+                        .commit(&batch, &changes, &[], Timestamp::now()),
+                )
                 .expect("the store is up");
         };
         Case::new(commit).after(|| {
@@ -46,7 +49,10 @@ pub fn add(entries: &mut Entries) {
     entries.timed_only("create/group commit", LINKS, || {
         let node = node(&[]);
         let create = async move || {
-            write::create(node, Slot::Background, drafts(node, &bodies()).await).await
+            node.parts
+                .writer
+                .create(Slot::Background, drafts(node, &bodies()).await)
+                .await
         };
         Case::new(move || {
             assert!(
@@ -73,9 +79,11 @@ fn bodies() -> Vec<String> {
 async fn drafts(node: &Node, bodies: &[String]) -> Vec<Draft> {
     let mut drafts = Vec::with_capacity(bodies.len());
     for body in bodies {
-        let link = NewLink::parse(body.as_bytes()).expect("it is valid");
+        let link = parse_link(body.as_bytes()).expect("it is valid");
         drafts.push(
-            link.check(node, Caller::ADMIN, None)
+            node.service
+                .links
+                .draft(&Caller::ADMIN, link, None)
                 .await
                 .expect("it is valid"),
         );

@@ -19,24 +19,40 @@ enum Interval {
     Month,
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Debug, PartialEq)]
 pub enum WindowError {
-    #[error(
-        "{0}: must be a time with an offset, such as 2030-05-01T00:00:00Z; in a URL, write + as %2B"
-    )]
     Time(&'static str),
-    #[error("{0}: must lie in the years 1970 to 2999")]
     Year(&'static str),
-    #[error("from: must be earlier than `to`, which is now unless it is given")]
     Order,
-    #[error("tz: must name a time zone, such as Europe/Paris or UTC")]
     Zone,
-    #[error("interval: must be hour, day or month")]
     Interval,
-    #[error(
-        "interval: the series would have over {MOST_POINTS} points; use a longer interval, or narrow `from` and `to`"
-    )]
     Points,
+}
+
+impl From<WindowError> for crate::Error {
+    fn from(error: WindowError) -> Self {
+        let (field, fix) = match error {
+            WindowError::Time(field) => (
+                field,
+                "must be a time with an offset, such as 2030-05-01T00:00:00Z; in a URL, write + as %2B",
+            ),
+            WindowError::Year(field) => (field, "must lie in the years 1970 to 2999"),
+            WindowError::Order => (
+                "from",
+                "must be earlier than `to`, which is now unless it is given",
+            ),
+            WindowError::Zone => ("tz", "must name a time zone, such as Europe/Paris or UTC"),
+            WindowError::Interval => ("interval", "must be hour, day or month"),
+            WindowError::Points => {
+                let fix = "use a longer interval, or narrow `from` and `to`";
+                return Self::invalid(
+                    "interval",
+                    format_args!("the series would have over {MOST_POINTS} points; {fix}"),
+                );
+            }
+        };
+        Self::invalid(field, fix)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -9,16 +9,15 @@ mod vector;
 use std::borrow::Cow;
 use std::fmt;
 
+pub use alphabet::{Alphabet, Shape};
 use compact_str::CompactString;
 use percent_encoding::percent_decode;
+pub use permutation::Secret;
 use serde::{Deserialize, Serialize};
+pub use strategy::{Encoder, Mapping, Strategy};
 use unicode_normalization::UnicodeNormalization;
 use unicode_properties::emoji::{is_tag_character, is_zwj};
 use unicode_properties::{GeneralCategoryGroup, UnicodeEmoji, UnicodeGeneralCategory};
-
-pub use alphabet::{Alphabet, Shape};
-pub use permutation::Secret;
-pub use strategy::{Encoder, Mapping, Strategy};
 
 const MOST_CODE_CHARS: usize = 128;
 /// UTF-8 takes at most four bytes a character.

@@ -1,20 +1,32 @@
 //! A link, and the names by which it is found.
 
-mod details;
+#[macro_use]
+mod fields;
+
+mod edit;
+mod request;
+mod row;
 mod rules;
 mod stored;
 mod target;
 mod time;
+mod values;
 mod variants;
+mod view;
 
+pub(crate) use edit::differences;
+pub use edit::{Edit, Seen};
+pub use fields::{Details, MAX_CLICKS, MOST_PASSWORD_BYTES};
 use jiff::Timestamp;
+pub use request::{LinkChanges, NewLink};
+pub use row::Row;
+pub use rules::{Device, MOST_RULES, Rule, System, Variant};
 use serde::{Deserialize, Serialize};
-
-pub use details::{Details, DetailsError, MAX_CLICKS};
-pub use rules::{Device, MOST_RULES, Rule, RuleError, System, Variant};
 pub use stored::StoredDetails;
 pub use target::{Target, TargetError, TargetPolicy};
 pub use time::Time;
+pub use values::{Bounded, FieldMut, FieldRef, present};
+pub use view::LinkView;
 
 use crate::clicks::Subject;
 use crate::code::Code;

@@ -5,13 +5,14 @@ use std::hash::Hash;
 use std::num::NonZeroU16;
 
 use jiff::Timestamp;
-use serde::de::{DeserializeOwned, Error};
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Target, time};
 use crate::clicks::Country;
+use crate::{Error, ErrorKind, Result};
 
 pub const MOST_RULES: usize = 300;
 const MOST_VARIANTS: usize = 100;
@@ -56,14 +57,12 @@ pub struct Rule {
         deserialize_with = "time::optional",
         skip_serializing_if = "Option::is_none"
     )]
-    #[schema(value_type = Option<String>, format = DateTime)]
     pub from: Option<Timestamp>,
     #[serde(
         default,
         deserialize_with = "time::optional",
         skip_serializing_if = "Option::is_none"
     )]
-    #[schema(value_type = Option<String>, format = DateTime)]
     pub until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -126,14 +125,6 @@ fn one_or_more<'de, D: Deserializer<'de>, T: DeserializeOwned>(
         .collect()
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("rules[{index}]{field}: {cause}")]
-pub struct RuleError {
-    index: usize,
-    field: String,
-    cause: String,
-}
-
 impl Rule {
     pub fn targets(&self) -> impl Iterator<Item = &str> {
         self.url
@@ -145,64 +136,60 @@ impl Rule {
     /// Checks a link's rules, and puts each target into the form that `check_target` gives it.
     pub fn check_all(
         rules: &mut [Self],
-        check_target: impl Fn(&str) -> Result<Target, String>,
-    ) -> Result<(), RuleError> {
+        check_target: impl Fn(&str) -> Result<Target>,
+    ) -> Result<()> {
+        if rules.len() > MOST_RULES {
+            return Err(Error::invalid(
+                "rules",
+                format_args!("takes at most {MOST_RULES} items"),
+            ));
+        }
         let (mut variants, mut is_reachable) = (0, true);
         for (index, rule) in rules.iter_mut().enumerate() {
-            let fault = |field: &str, cause: &str| RuleError {
-                index,
-                field: field.into(),
-                cause: cause.into(),
-            };
-            if !is_reachable {
-                return Err(fault(
-                    "",
-                    "can never match, because the rule before it has no condition",
-                ));
-            }
             variants += rule.split.len();
-            if let Some((field, cause)) = rule.first_fault(variants) {
-                return Err(fault(field, cause));
-            }
-            for (field, url) in rule.targets_by_field() {
-                let target = check_target(url).map_err(|cause| fault(&field, &cause))?;
-                *url = target.as_str().into();
-            }
+            let unreachable = "can never match, because the rule before it has no condition";
+            (is_reachable.ok_or_else(|| ErrorKind::Invalid.because(unreachable)))
+                .and_then(|()| rule.check_values(variants))
+                .and_then(|()| rule.check_targets(&check_target))
+                .map_err(|error| error.in_item("rules", index))?;
             rule.tidy_lists();
             is_reachable = rule.has_condition();
         }
         Ok(())
     }
 
-    /// A field and its cause. `variants` counts this rule's and those of the rules before it.
-    fn first_fault(&self, variants: usize) -> Option<(&'static str, &'static str)> {
+    /// `variants` counts this rule's and those of the rules before it.
+    fn check_values(&self, variants: usize) -> Result<()> {
         let weights = || self.split.iter().map(|variant| variant.weight);
         let is_country = |code: &String| Country::parse(code.as_bytes()).is_some();
         let ends_first = (self.from.zip(self.until)).is_some_and(|(from, until)| until <= from);
-        if self.url.is_some() != self.split.is_empty() {
-            Some(("", "needs either `url` or `split`"))
+        Err(if self.url.is_some() != self.split.is_empty() {
+            ErrorKind::Invalid.because("needs either `url` or `split`")
         } else if variants > MOST_VARIANTS {
-            Some((".split", "a link takes at most 100 variants"))
+            Error::invalid("split", "a link takes at most 100 variants")
         } else if weights().any(|weight| weight > MOST_WEIGHT) {
-            Some((".split", "a weight is at most 1000000"))
+            Error::invalid("split", "a weight is at most 1000000")
         } else if weights().max() == Some(0) {
-            Some((".split", "needs a weight above 0"))
+            Error::invalid("split", "needs a weight above 0")
         } else if !self.language.iter().all(|tag| is_language(tag)) {
-            Some((".language", "expected a tag such as de or pt-BR"))
+            Error::invalid("language", "expected a tag such as de or pt-BR")
         } else if !self.country.iter().all(is_country) {
-            Some((".country", "expected a two-letter code such as DE"))
+            Error::invalid("country", "expected a two-letter code such as DE")
         } else if self.query.contains_key("") {
-            Some((".query", "a parameter needs a name"))
+            Error::invalid("query", "a parameter needs a name")
+        } else if ends_first {
+            Error::invalid("until", "must be later than `from`")
         } else {
-            ends_first.then_some((".until", "must be later than `from`"))
-        }
+            return Ok(());
+        })
     }
 
-    fn targets_by_field(&mut self) -> impl Iterator<Item = (String, &mut String)> {
-        let variants = self.split.iter_mut().enumerate();
-        let variants = variants.map(|(n, variant)| (format!(".split[{n}].url"), &mut variant.url));
-        let lone = self.url.iter_mut().map(|url| (".url".into(), url));
-        lone.chain(variants)
+    fn check_targets(&mut self, check: impl Fn(&str) -> Result<Target>) -> Result<()> {
+        let rewrite = |url: &mut String| check(url).map(|target| *url = target.as_str().into());
+        self.url.iter_mut().try_for_each(rewrite)?;
+        (self.split.iter_mut().enumerate()).try_for_each(|(index, variant)| {
+            rewrite(&mut variant.url).map_err(|error| error.in_item("split", index))
+        })
     }
 
     /// A link's size is measured as it runs, with devices and systems as bits. Repeats would pass

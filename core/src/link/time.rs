@@ -16,11 +16,15 @@ impl std::str::FromStr for Time {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse()
-            .ok()
-            .filter(|&time| time >= YEAR_ZERO)
-            .map(Self)
-            .ok_or(FIX)
+        text.parse::<Timestamp>().map_err(|_| FIX)?.try_into()
+    }
+}
+
+impl TryFrom<Timestamp> for Time {
+    type Error = &'static str;
+
+    fn try_from(time: Timestamp) -> Result<Self, Self::Error> {
+        (time >= YEAR_ZERO).then_some(Self(time)).ok_or(FIX)
     }
 }
 

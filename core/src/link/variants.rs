@@ -3,7 +3,19 @@
 
 use std::num::NonZeroU16;
 
-use super::{Details, DetailsError, Variant};
+use super::{Details, Variant};
+use crate::{Error, Result};
+
+fn repeated(id: NonZeroU16) -> Error {
+    Error::invalid("rules", format_args!("two variants have the id {id}"))
+}
+
+fn ids_spent() -> Error {
+    Error::invalid(
+        "rules",
+        "this link has used every id that a variant can have; make a new link",
+    )
+}
 
 impl Details {
     /// Those of all its splits, in order.
@@ -16,11 +28,11 @@ impl Details {
     }
 
     /// Gives each variant without an id that of an `earlier` one with its URL, or else a new one.
-    pub fn identify_variants(&mut self, earlier: &[Variant]) -> Result<(), DetailsError> {
+    pub fn identify_variants(&mut self, earlier: &[Variant]) -> Result<()> {
         let mut taken = Vec::new();
         for id in self.variants().filter_map(|variant| variant.id) {
             if taken.contains(&id) {
-                return Err(DetailsError::RepeatedVariant(id));
+                return Err(repeated(id));
             }
             taken.push(id);
         }
@@ -29,7 +41,7 @@ impl Details {
             let same = earlier.iter().filter(|old| old.url == variant.url);
             let kept = same.filter_map(|old| old.id).find(|id| !taken.contains(id));
             let new = || NonZeroU16::new(last.checked_add(1)?);
-            let id = kept.or_else(new).ok_or(DetailsError::VariantsSpent)?;
+            let id = kept.or_else(new).ok_or_else(ids_spent)?;
             (variant.id, last) = (Some(id), last.max(id.get()));
             taken.push(id);
         }
@@ -44,7 +56,7 @@ mod tests {
 
     use super::*;
 
-    fn edit(details: &mut Details, split: Value) -> Result<Vec<u16>, DetailsError> {
+    fn edit(details: &mut Details, split: Value) -> Result<Vec<u16>> {
         let earlier = Vec::from_iter(details.variants().cloned());
         details.rules = serde_json::from_value(json!([{"split": split}])).unwrap();
         details.identify_variants(&earlier)?;
@@ -82,11 +94,8 @@ mod tests {
         let moved = json!([{"url": "a"}, {"url": "c", "id": 1}]);
         assert_eq!(edit(&mut details, moved), Ok(vec![3, 1]));
         let twice = json!([{"url": "a", "id": 1}, {"url": "c", "id": 1}]);
-        assert_eq!(
-            edit(&mut details, twice),
-            Err(DetailsError::RepeatedVariant(NonZeroU16::MIN))
-        );
+        assert_eq!(edit(&mut details, twice), Err(repeated(NonZeroU16::MIN)));
         let last = json!([{"url": "a", "id": u16::MAX}, {"url": "new"}]);
-        assert_eq!(edit(&mut details, last), Err(DetailsError::VariantsSpent));
+        assert_eq!(edit(&mut details, last), Err(ids_spent()));
     }
 }

@@ -1,6 +1,7 @@
 //! When each key last changed, to tell whether something read earlier still holds.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::feed::Version;
 

@@ -1,7 +1,8 @@
 //! A Bloom filter that grows, by being built again from the store while it stays in use.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwap;
 use fastbloom::AtomicBloomFilter;

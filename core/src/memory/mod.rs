@@ -14,19 +14,19 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-
-use jiff::Timestamp;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use cache::{Cache, CacheSize};
 use changes::Changes;
 pub use filter::{Build, Filter};
 pub use flights::{Flight, Flights};
+use jiff::Timestamp;
 pub use record::{Outcome, Record};
 pub use resolve::{Resolution, Visit, decode_path};
 pub use table::prefetch;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::feed::{Change, Version};
 use crate::link::{Domain, Link, LinkKey};

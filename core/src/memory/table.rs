@@ -3,7 +3,8 @@
 //! A library's table keeps its tags apart from its slots and hides both. Here a look-up touches
 //! one cache line, which can be fetched ahead, and growing reads no record.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 const EMPTY: u64 = 0;
 const FEWEST_SLOTS: usize = 64;

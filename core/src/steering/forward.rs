@@ -7,7 +7,7 @@ const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'#');
 
 /// `rest` is empty or starts with a slash.
 #[inline]
-pub(super) fn write(target: &[u8], rest: &str, query: &str, out: &mut Vec<u8>) {
+pub(crate) fn write(target: &[u8], rest: &str, query: &str, out: &mut Vec<u8>) {
     if rest.is_empty() && query.is_empty() {
         return out.extend_from_slice(target);
     }

@@ -3,7 +3,7 @@
 //! It travels in a link's record as postcard bytes, and runs from there with no allocation. A
 //! plain link has none of it.
 
-mod forward;
+pub(crate) mod forward;
 #[cfg(test)]
 mod tests;
 mod visitor;
@@ -12,7 +12,6 @@ use std::num::NonZeroU16;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
 pub use visitor::Visitor;
 
 use crate::clicks::Country;
@@ -25,7 +24,7 @@ pub struct Steering<'a> {
     status: Option<u16>,
     pub max_clicks: Option<u64>,
     pub password_hash: Option<&'a str>,
-    forward_query: bool,
+    pub forward_query: bool,
     pub forward_path: bool,
     /// Each a [`Compiled`].
     rules: &'a [u8],
@@ -98,19 +97,19 @@ impl<'a> Steering<'a> {
         visitor: &impl Visitor,
         now: impl Fn() -> Timestamp,
     ) -> Option<Choice<'a>> {
-        let facts = visitor::Facts::of(visitor);
+        let attributes = visitor::Attributes::of(visitor);
         let rule = items::<Compiled<'a>>(self.rules).find(|rule| {
-            let has_language = || items(rule.languages).any(|tag| facts.speaks(tag));
+            let has_language = || items(rule.languages).any(|tag| attributes.speaks(tag));
             let has_country = || {
                 rule.countries
                     .chunks(2)
-                    .any(|code| Country::parse(code) == facts.country())
+                    .any(|code| Country::parse(code) == attributes.country())
             };
-            (rule.devices == 0 || rule.devices & facts.device_bit() != 0)
-                && (rule.systems == 0 || rule.systems & facts.system_bit() != 0)
+            (rule.devices == 0 || rule.devices & attributes.device_bit() != 0)
+                && (rule.systems == 0 || rule.systems & attributes.system_bit() != 0)
                 && (rule.languages.is_empty() || has_language())
                 && (rule.countries.is_empty() || has_country())
-                && items(rule.query).all(|(name, value)| facts.has_parameter(name, value))
+                && items(rule.query).all(|(name, value)| attributes.has_parameter(name, value))
                 && rule
                     .period
                     .is_none_or(|(from, until)| (from..until).contains(&now().as_microsecond()))

@@ -29,14 +29,14 @@ const SYSTEMS: [(&str, System); 8] = [
     ("iPod", System::Ios),
 ];
 
-pub(super) struct Facts<'a, V> {
+pub(super) struct Attributes<'a, V> {
     visitor: &'a V,
     device: OnceCell<u8>,
     system: OnceCell<u8>,
     country: OnceCell<Option<Country>>,
 }
 
-impl<'a, V: Visitor> Facts<'a, V> {
+impl<'a, V: Visitor> Attributes<'a, V> {
     pub fn of(visitor: &'a V) -> Self {
         Self {
             visitor,

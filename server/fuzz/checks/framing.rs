@@ -1,8 +1,8 @@
 //! Whatever a client sends: no panic, the same requests however the bytes are split, and none
 //! that a proxy could frame in another way.
 
-use hopwire::http::{Chunked, Framing, Head, to_request};
-use hopwire::problem::Problem;
+use hopwire_front::Problem;
+use hopwire_front::http::{Chunked, Framing, Head, to_request};
 
 /// All that is made of one connection's bytes.
 #[derive(Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! Whatever a file holds: no panic, each entry on a line that the file has, and the same links
 //! from a copy that was saved on Windows.
 
-use hopwire::transfer::{DateOrder, Entry, ReadOptions, Reader};
+use hopwire_front::files::{DateOrder, Entry, ReadOptions, Reader};
 
 /// Returns how many links were read.
 pub fn check(file: &[u8]) -> usize {

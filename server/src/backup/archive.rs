@@ -1,19 +1,20 @@
 //! The backup file: a tar archive of a label, the data folder's files, and last their checksums,
 //! as `sha256sum` writes them. So standard tools can open and check it too.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    Read, Write, {self},
+};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use hopwire_store::data_dir::{CLICKS_FILE, KEY_FILE, LINKS_FILE, SPOOL_FOLDER};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-
-use crate::clicks::{CLICKS_FILE, SPOOL_FOLDER};
-use crate::data_dir::KEY_FILE;
-use crate::store::LINKS_FILE;
 
 const FORMAT: u32 = 1;
 const LABEL: &str = "hopwire-backup.json";

@@ -1,24 +1,23 @@
 //! `hopwire restore`. All that can fail is done aside, before any file of the data folder moves.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-
+use hopwire_engine::copies::{Known, Mark, Skipped, skip_codes};
+use hopwire_store::data_dir::{
+    CLICKS_FILE, DataDir, KEY_FILE, LINKS_FILE, MARK_FILE, RESTORING_FILE, SPOOL_FOLDER, if_there,
+};
+use hopwire_store::{Counters, Kept, Replaced, Store};
 use jiff::Timestamp;
 
-use super::copies::Mark;
-use super::leap::{Known, Skipped, leap};
-use super::replaced::{Kept, Replaced};
 use super::scratch::{Scratch, sync};
-use super::snapshot::if_there;
 use super::{STANDARD_STREAM, archive};
-use crate::clicks::{self, CLICKS_FILE, SPOOL_FOLDER};
 use crate::config::Config;
-use crate::data_dir::{DataDir, KEY_FILE, MARK_FILE, RESTORING_FILE};
-use crate::store::{Counters, LINKS_FILE, Store};
 
 /// Postgres takes a moment to notice that a node has gone.
 const SESSIONS_END_WITHIN: Duration = Duration::from_secs(3);
@@ -48,7 +47,7 @@ impl Restored {
 
 /// Unpacks and opens a backup, and keeps nothing.
 pub async fn check(mut config: Config, file: &Path) -> anyhow::Result<Restored> {
-    config.settings.database_url = None;
+    config.settings.postgres.database_url = None;
     let scratch = Scratch::inside(&std::env::temp_dir())?;
     let (store, made_at) = open(&mut config, file, &scratch).await?;
     Restored::of(&store, made_at, Vec::new()).await
@@ -61,7 +60,7 @@ pub async fn restore(
     skip: Option<u64>,
 ) -> anyhow::Result<Restored> {
     ensure!(
-        config.settings.database_url.is_none(),
+        config.settings.postgres.database_url.is_none(),
         "this installation is in Postgres; restore that, then run `hopwire restore --in-place`"
     );
     let data = config.settings.data_dir.clone();
@@ -92,7 +91,13 @@ pub async fn restore(
     let in_mark = Mark::counters_in(&data, &store).filter(is_later);
     let later = (in_mark.into_iter().chain(in_replaced))
         .reduce(|one, other| if one.is_past(&other) { one } else { other });
-    let skipped = leap(&store, &config, made_at, &Known::after_restore(skip, later)).await?;
+    let skipped = skip_codes(
+        &store,
+        &config.pools,
+        made_at,
+        &Known::after_restore(skip, later),
+    )
+    .await?;
     let mut restored = Restored {
         kept,
         ..Restored::of(&store, made_at, skipped).await?
@@ -106,7 +111,7 @@ pub async fn restore(
 /// For a store that other tools have put back.
 pub async fn restore_in_place(config: Config, skip: Option<u64>) -> anyhow::Result<Restored> {
     let (data, mut _lock) = (&config.settings.data_dir, None);
-    if config.settings.database_url.is_none() {
+    if config.settings.postgres.database_url.is_none() {
         ensure!(
             data.join(LINKS_FILE).exists(),
             "{} has no {LINKS_FILE}; give the server's --database-url, --data-dir or --config",
@@ -115,14 +120,20 @@ pub async fn restore_in_place(config: Config, skip: Option<u64>) -> anyhow::Resu
         check_user(data)?;
         _lock = Some(DataDir::lock(data)?);
     }
-    let store = Store::open(&config).await?;
+    let store = config.open_store().await?;
     check_no_sessions(&store).await?;
     let made_at = store.marked_time().await?.context(
         "no server has ever run on it, so it is not a restored one; check which database it is",
     )?;
     let in_store = store.counters().await?;
     let later = Mark::counters_in(data, &store).filter(|mark| mark.is_past(&in_store));
-    let skipped = leap(&store, &config, made_at, &Known::after_restore(skip, later)).await?;
+    let skipped = skip_codes(
+        &store,
+        &config.pools,
+        made_at,
+        &Known::after_restore(skip, later),
+    )
+    .await?;
     // It may be a copy too, and the next start would then skip again.
     if !store.is_shared() {
         if_there(fs::remove_file(data.join(MARK_FILE)))?;
@@ -145,8 +156,8 @@ async fn open(
     config.settings.data_dir = scratch.path().into();
     // The context would name the scratch folder, which means nothing to the reader.
     let cause = |error: anyhow::Error| anyhow::anyhow!("{}", error.root_cause());
-    clicks::open_file(scratch.path()).map_err(cause)?;
-    Ok((Store::open(config).await.map_err(cause)?, made_at))
+    hopwire_store::clicks::open_file(scratch.path()).map_err(cause)?;
+    Ok((config.open_store().await.map_err(cause)?, made_at))
 }
 
 /// Root would leave files that the server cannot open.

@@ -5,9 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use hopwire_base::Signals;
 use tempfile::TempDir;
-
-use crate::signals::Signals;
 
 pub struct Scratch(TempDir);
 

@@ -4,23 +4,28 @@
 //! statistics, so with the spool first each is in one or both, and its number stops a second count.
 //! With the links last, the statistics know of no link that the backup lacks.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{self, Path};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    IsTerminal, Write, {self},
+};
+use std::path::{
+    Path, {self},
+};
 
 use anyhow::{Context, ensure};
 use hopwire_core::clicks::{Batch, BatchId};
+use hopwire_store::data_dir;
+use hopwire_store::data_dir::{CLICKS_FILE, DataDir, KEY_FILE, LINKS_FILE, SPOOL_FOLDER, if_there};
 use jiff::Timestamp;
-use rusqlite::{Connection, OpenFlags};
 
 use super::STANDARD_STREAM;
-use super::archive::{self, Writer};
+use super::archive::{
+    Writer, {self},
+};
 use super::scratch::{Scratch, sync};
-use crate::clicks::{CLICKS_FILE, SPOOL_FOLDER};
 use crate::config::Settings;
-use crate::data_dir::{self, DataDir, KEY_FILE};
-use crate::store::LINKS_FILE;
 
 const UNFINISHED: &str = "backup";
 
@@ -28,7 +33,7 @@ const UNFINISHED: &str = "backup";
 pub async fn back_up(settings: &Settings, file: &Path) -> anyhow::Result<u64> {
     let data = settings.data_dir.clone();
     ensure!(
-        settings.database_url.is_none(),
+        settings.postgres.database_url.is_none(),
         "this installation is in Postgres; back that up with pg_dump or its log archive"
     );
     DataDir::check_whole(&data)?;
@@ -85,20 +90,15 @@ fn write(data: &Path, scratch: &Path, out: impl Write) -> anyhow::Result<u64> {
         if name == CLICKS_FILE && !fs::exists(&original)? {
             continue;
         }
-        // One read transaction, which holds up no writer and meets any damage in a table.
-        let into = "VACUUM INTO CAST(?1 AS TEXT)";
-        read_only(&original)
-            .and_then(|database| database.execute(into, [copy.as_os_str().as_bytes()]))
-            .with_context(|| match name {
-                CLICKS_FILE => format!(
-                    "cannot copy {}; if it is damaged, move it away to back up the links alone",
-                    original.display()
-                ),
-                _ => format!("cannot copy {}", original.display()),
-            })?;
+        hopwire_store::snapshot::copy(&original, &copy).with_context(|| match name {
+            CLICKS_FILE => format!(
+                "cannot copy {}; if it is damaged, move it away to back up the links alone",
+                original.display()
+            ),
+            _ => format!("cannot copy {}", original.display()),
+        })?;
         if name == LINKS_FILE {
-            let count = |row: &rusqlite::Row<'_>| row.get::<_, i64>(0);
-            links = read_only(&copy)?.query_row("SELECT links FROM feed", [], count)? as u64;
+            links = hopwire_store::snapshot::count_links(&copy)?;
         }
         let contents = File::open(&copy)?;
         fs::remove_file(copy)?;
@@ -125,15 +125,4 @@ fn add_spool(folder: &Path, archive: &mut Writer<impl Write>) -> io::Result<()> 
         }
     }
     Ok(())
-}
-
-pub fn read_only(path: &Path) -> rusqlite::Result<Connection> {
-    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
-}
-
-pub fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
 }

@@ -4,9 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
+use hopwire_engine::copies::Skipped;
+use hopwire_store::Kept;
 
 use super::output;
-use crate::backup::{self, Kept, Restored, Skipped};
+use crate::backup::{
+    Restored, {self},
+};
 use crate::config::Config;
 use crate::serve;
 

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::data_dir::{KEY_FILE, KEY_VARIABLE};
 use anyhow::{Context, ensure};
 use clap::Args;
+use hopwire_store::data_dir::{KEY_FILE, KEY_VARIABLE};
 use http::{Method, Request};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -91,7 +91,7 @@ impl Connection {
                 .iter()
                 .map(|root| Certificate::from_der(root).to_owned());
             let tls = TlsConfig::builder()
-                .unversioned_rustls_crypto_provider(crate::tls::provider())
+                .unversioned_rustls_crypto_provider(hopwire_base::tls_provider())
                 .root_certs(RootCerts::Specific(Arc::new(roots.collect())));
             config = config.tls_config(tls.build());
         }

@@ -6,6 +6,10 @@ use std::sync::mpsc;
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use hopwire_base::priority;
+use hopwire_core::link::Row;
+use hopwire_front::files::{Format, Writer};
+use hopwire_service::transfer::LARGEST_EXPORT_PAGE;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -13,7 +17,6 @@ use serde_json::value::RawValue;
 use super::client::Client;
 use super::fields::Filter;
 use super::output;
-use crate::transfer::{Format, LARGEST_PAGE, Row, Writer};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -42,7 +45,7 @@ struct RawPage {
 impl Export {
     pub fn run(self, client: &Client, as_json: bool) -> anyhow::Result<()> {
         // It often shares its machine with the server.
-        crate::pace::give_way();
+        priority::lower();
         let ending = self.output.as_deref().and_then(Path::extension);
         let is_json =
             as_json || ending.is_some_and(|ending| ending == "jsonl" || ending == "ndjson");
@@ -77,7 +80,11 @@ impl Export {
                 .with_style(ProgressStyle::with_template("{human_pos} links")?),
         };
         let fetch = |cursor: Option<&str>| {
-            client.get::<RawPage>(&self.filter.page(client, "export", LARGEST_PAGE, cursor))
+            client.get::<RawPage>(
+                &self
+                    .filter
+                    .page(client, "export", LARGEST_EXPORT_PAGE, cursor),
+            )
         };
         // Before the header is written, so that a wrong key leaves no file that looks whole.
         let first = fetch(None)?;

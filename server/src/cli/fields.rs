@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
+use hopwire_base::values;
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -11,7 +12,6 @@ use serde_json::Value;
 use url::Url;
 
 use super::client::Client;
-use crate::config::values;
 
 /// Serialised, these are the API's fields.
 #[derive(Args, Serialize)]

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::ArgMatches;
+use hopwire_store::data_dir::{DataDir, LINKS_FILE};
+use hopwire_store::{FLUSHER_JOB, Store};
 
 use crate::config::Config;
-use crate::data_dir::DataDir;
-use crate::store::{FLUSHER_JOB, LINKS_FILE, Store};
 
 const NOT_ATTACHED: &str =
     "this store keeps no events for Kafka; give the nodes' --database-url, --data-dir or --config";
@@ -15,7 +15,7 @@ const NOT_ATTACHED: &str =
 pub fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     let (config, detaches) = (Config::load(matches)?, matches.get_flag("detach-kafka"));
     let (is_alone, folder) = (
-        config.settings.database_url.is_none(),
+        config.settings.postgres.database_url.is_none(),
         &config.settings.data_dir,
     );
     ensure!(
@@ -24,7 +24,7 @@ pub fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     );
     let _lock = is_alone.then(|| DataDir::lock(folder)).transpose()?;
     crate::serve::runtime(&config.settings)?.block_on(async {
-        let store = Store::open(&config).await?;
+        let store = config.open_store().await?;
         if detaches {
             detach_kafka(&store).await?;
             println!("The store no longer keeps events for Kafka.");

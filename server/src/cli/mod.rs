@@ -11,16 +11,19 @@ mod migrate;
 mod output;
 mod remote;
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
 use clap_complete::Shell;
+use hopwire_base::{leak, log};
 
 use self::client::Failure;
 use self::remote::Remote;
 use crate::config::Config;
-use crate::{log, serve};
+use crate::serve;
 
 pub fn run() -> ExitCode {
     let matches = command().get_matches();
@@ -98,15 +101,15 @@ fn command() -> Command {
 
 fn serve(matches: &ArgMatches) -> anyhow::Result<()> {
     let config = Config::load(matches)?;
-    log::start(&config.settings);
+    log::start(&config.settings.log);
     serve::run(config)
 }
 
 #[cfg(feature = "kafka")]
 fn analytics(matches: &ArgMatches) -> anyhow::Result<()> {
     let config = Config::load(matches)?;
-    log::start(&config.settings);
-    serve::analytics(crate::forever(config))
+    log::start(&config.settings.log);
+    serve::analytics(leak(config))
 }
 
 fn show_config(matches: &ArgMatches) -> anyhow::Result<()> {

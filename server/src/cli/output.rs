@@ -1,8 +1,11 @@
 //! What commands print: tables for people, and plain lines or JSON for programs.
 
-use std::io::{self, IsTerminal, Write, stdout};
+use std::io::{
+    IsTerminal, Write, stdout, {self},
+};
 
 use comfy_table::{Table, presets};
+use hopwire_base::json;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -12,7 +15,7 @@ pub fn line(text: impl std::fmt::Display) -> io::Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    line(crate::json::to_string(value))
+    line(json::to_string(value))
 }
 
 pub fn is_for_a_person() -> bool {

@@ -1,26 +1,19 @@
 //! Settings come from a flag, else the environment, else the TOML file, else their default.
 
-mod pools;
-mod service_url;
 mod settings;
-pub mod values;
-
-use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow, bail};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use hopwire_base::values::HIDDEN;
+use hopwire_engine::pool::{AllPoolSettings, DEFAULT_POOL};
+use hopwire_store::{ServiceUrl, Store};
+pub use settings::Settings;
 use url::Url;
-
-pub use pools::{DEFAULT_POOL, PoolSettings};
-pub use service_url::{ServiceUrl, host_of};
-pub use settings::{IoDriver, LogFormat, Settings};
-
-const HIDDEN: &str = "********";
 
 pub struct Config {
     pub settings: Settings,
-    pub pools: BTreeMap<String, PoolSettings>,
+    pub pools: AllPoolSettings,
     /// Each setting as it was spelled.
     given: ArgMatches,
 }
@@ -61,7 +54,7 @@ impl Config {
 
     /// Spells everything as flags, so that one parser checks every source.
     fn merge(matches: &ArgMatches, mut file: toml::Table) -> anyhow::Result<Self> {
-        let pools = pools::take_from(&mut file)?;
+        let pools = hopwire_engine::pool::take_settings(&mut file)?;
         let mut arguments = Vec::new();
         for flag in flags()
             .get_arguments()
@@ -101,14 +94,21 @@ impl Config {
         })
     }
 
-    pub fn default_pool(&self) -> &PoolSettings {
-        &self.pools[DEFAULT_POOL]
+    /// Opens the database, and migrates it.
+    pub async fn open_store(&self) -> anyhow::Result<Store> {
+        let (settings, pool) = (&self.settings, &self.pools[DEFAULT_POOL]);
+        Store::open(
+            &settings.data_dir,
+            &settings.postgres,
+            (pool.strategy, pool.shape()),
+        )
+        .await
     }
 
     /// `public` is the URL of the port that visitors use.
     pub fn base_url(&self, public: &str) -> anyhow::Result<Url> {
         let settings = &self.settings;
-        let address = settings.tls_listen.unwrap_or(settings.listen);
+        let address = settings.front.tls_listen.unwrap_or(settings.front.listen);
         match &settings.base_url {
             Some(url) => Ok(url.clone()),
             None if address.ip().is_unspecified() => bail!(

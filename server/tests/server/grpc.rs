@@ -1,8 +1,8 @@
 //! The gRPC interface, through its generated client.
 
-use hopwire::grpc::proto::batch_result::Result as Item;
-use hopwire::grpc::proto::links_client::LinksClient;
-use hopwire::grpc::proto::{AcquireRequest, GetRequest, NewLink, NewLinks};
+use hopwire_front::grpc::proto::batch_result::Result as Item;
+use hopwire_front::grpc::proto::links_client::LinksClient;
+use hopwire_front::grpc::proto::{AcquireRequest, GetRequest, NewLink, NewLinks};
 use hopwire_services::{Port, wait_until};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request};
@@ -11,7 +11,7 @@ use crate::support::*;
 
 on_both_stores!(links_are_made_and_read_with_the_keys_of_http);
 
-fn with_key<T>(key: &str, message: T) -> Request<T> {
+pub fn with_key<T>(key: &str, message: T) -> Request<T> {
     let mut request = Request::new(message);
     request
         .metadata_mut()
@@ -151,7 +151,7 @@ async fn a_call_knows_a_key_that_another_node_has_just_made() {
     }
 }
 
-async fn channel_to(port: &Port) -> Channel {
+pub async fn channel_to(port: &Port) -> Channel {
     let endpoint = Endpoint::new(format!("http://{}", port.address())).unwrap();
     endpoint.connect().await.unwrap()
 }

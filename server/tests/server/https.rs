@@ -51,7 +51,7 @@ impl Site {
         roots
             .add(certificate_in(&self.authority.ca_file()))
             .unwrap();
-        let config = ClientConfig::builder_with_provider(hopwire::tls::provider())
+        let config = ClientConfig::builder_with_provider(hopwire_base::tls_provider())
             .with_protocol_versions(versions)
             .unwrap();
         config

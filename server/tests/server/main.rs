@@ -28,6 +28,7 @@ mod packaging;
 mod pools;
 mod restarts;
 mod reuse;
+mod rights;
 mod signals;
 mod start;
 mod steering;

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use hopwire::store::{Database, Sql, Sqlite};
+use hopwire_store::{Database, Sql, Sqlite};
 
 use crate::support::*;
 

@@ -11,13 +11,14 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use hopwire::config::Config;
 use hopwire::node::Node;
-use hopwire::pool::Slot;
-use hopwire::problem::Problem;
-use hopwire::redirect::{self, Answer, Scratch};
-use hopwire::registry::Caller;
-use hopwire::store::{self, Database, Dialect, EachRow, Sql, StoreError, WriteError};
-use hopwire::write::{self, Edit};
+use hopwire_core::Caller;
+use hopwire_core::link::Edit;
+use hopwire_core::pool::Slot;
+use hopwire_core::visit::Found;
 use hopwire_core::{Code, Domain, LinkKey, Target};
+use hopwire_engine::lookup::Scratch;
+use hopwire_front::Problem;
+use hopwire_store::{Database, Dialect, EachRow, Sql, StoreError, WriteError};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, RwLock};
 
@@ -121,27 +122,20 @@ fn with_node(store: Store, test: impl AsyncFnOnce(&'static Node, &Faults)) {
         "--database-connections=4".into(),
         "--database-timeout=30s".into(),
     ]);
-    let config = Config::from_flags(flags.iter().map(String::as_str)).unwrap();
+    let config = hopwire_base::leak(Config::from_flags(flags.iter().map(String::as_str)).unwrap());
     let runtime = hopwire::serve::runtime(&config.settings).unwrap();
     runtime.block_on(async {
-        let (mut store, faults) = (
-            store::Store::open(&config).await.unwrap(),
-            Arc::<Faults>::default(),
-        );
+        let (mut store, faults) = (config.open_store().await.unwrap(), Arc::<Faults>::default());
         store.db = Box::new(Faulty(store.db, faults.clone()));
-        let node = Node::start(
-            config,
-            store,
-            "https://s.example".parse().unwrap(),
-            KEY.into(),
-        )
-        .await
-        .unwrap();
-        until(async || node.memory.filter.is_complete()).await;
+        let node = Node::start(config, store, "https://s.example".parse().unwrap(), KEY)
+            .await
+            .unwrap();
+        let node = hopwire_base::leak(node);
+        until(async || node.parts.finder.memory.filter.is_complete()).await;
         create(node, json!({"url": page("old"), "code": "a"}))
             .await
             .unwrap();
-        node.memory.cache.clear();
+        node.parts.finder.memory.cache.clear();
         test(node, &faults).await;
     });
     // Its threads run for good, and need their runtime.
@@ -162,10 +156,10 @@ async fn until(condition: impl AsyncFn() -> bool) {
 }
 
 async fn create(node: &'static Node, link: serde_json::Value) -> Result<(), Problem> {
-    hopwire::api::create::one(
-        node,
+    hopwire_front::api::create::one(
+        node.service,
+        &Caller::ADMIN,
         Slot::Background,
-        Caller::ADMIN,
         None,
         link.to_string().as_bytes(),
     )
@@ -175,11 +169,11 @@ async fn create(node: &'static Node, link: serde_json::Value) -> Result<(), Prob
 
 async fn follow(node: &Node, code: &str) -> Result<String, u16> {
     let mut scratch = Scratch::default();
-    match redirect::in_full(node, b"", code, &mut scratch).await {
-        Ok(Answer::NotFound) => Err(404),
-        Ok(Answer::Gone) => Err(410),
+    match node.parts.finder.in_full(b"", code, &mut scratch).await {
+        Ok(Found::NotFound) => Err(404),
+        Ok(Found::Gone) => Err(410),
         Ok(_) => Ok(String::from_utf8(scratch.record().target().into()).unwrap()),
-        Err(problem) => Err(problem.status().as_u16()),
+        Err(error) => Err(Problem::from(error).status().as_u16()),
     }
 }
 
@@ -198,7 +192,7 @@ fn a_thousand_misses_on_one_code_cost_one_read(store: Store) {
                 .into_iter()
                 .all(|target| target == Ok(page("old")))
         );
-        assert_eq!(node.store.lookups.load(Relaxed), 1);
+        assert_eq!(node.parts.store.lookups.load(Relaxed), 1);
     });
 }
 
@@ -213,19 +207,22 @@ fn an_edit_outlasts_a_slow_load(store: Store) {
             domain: Domain::DEFAULT,
             code: Code::trusted("a"),
         };
-        write::edit(
-            node,
-            Caller::ADMIN,
-            key,
-            Edit {
-                target: Some(Target::trusted(page("new"))),
-                ..Edit::default()
-            },
-        )
-        .await
-        .unwrap();
+        node.parts
+            .writer
+            .edit(
+                Caller::ADMIN,
+                [key],
+                Edit {
+                    target: Some(Target::trusted(page("new"))),
+                    ..Edit::default()
+                },
+            )
+            .await
+            .unwrap()
+            .remove(0)
+            .unwrap();
         // Evicted, so that the slow load finds room and a later visit joins it.
-        node.memory.cache.clear();
+        node.parts.finder.memory.cache.clear();
         let mut late = Box::pin(follow(node, "a"));
         assert!(futures_util::poll!(&mut late).is_pending());
         drop(gate);
@@ -249,7 +246,10 @@ fn a_failed_load_is_a_503_for_all_who_wait(store: Store) {
 
 fn a_code_comes_back_only_from_a_write_that_surely_failed(store: Store) {
     with_node(store, async |node, faults| {
-        let (pool, planted) = (node.pools.get(None).unwrap(), StoreError::new("planted"));
+        let (pool, planted) = (
+            node.parts.pools.get(None).unwrap(),
+            StoreError::new("planted"),
+        );
         let next_code = async || {
             let mut codes = Vec::new();
             pool.acquire(Slot::Background, 1, &mut codes).await.unwrap();
@@ -275,7 +275,7 @@ fn a_code_comes_back_only_from_a_write_that_surely_failed(store: Store) {
             create(node, json!({"url": page(2)}))
                 .await
                 .unwrap_err()
-                .detail
+                .detail()
                 .contains("may have been stored")
         );
         assert_ne!(next_code().await, code);

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::Context;
+use hopwire_base::json;
+use hopwire_front::files::{Summary, as_text};
+use hopwire_service::transfer::{Status, Verdict};
+use hopwire_store::sorter::{Line, Sorter};
 use indicatif::ProgressBar;
-
-use super::sorter::{Line, Sorter};
-use crate::json;
-use crate::transfer::{Status, Summary, Verdict, as_text};
 
 /// The status, short URL, target and cause of refusal.
 type Cells = (Status, Option<String>, String, Option<String>);

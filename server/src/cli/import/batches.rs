@@ -8,12 +8,12 @@ use std::io::Read;
 use std::sync::mpsc::{Receiver, SyncSender};
 
 use ahash::HashSet;
+use hopwire_base::json;
 use hopwire_core::Code;
+use hopwire_core::link::Row;
+use hopwire_front::files::{Entry, Reader};
+use hopwire_store::sorter::{Line, Sorter};
 use xxhash_rust::xxh3::xxh3_64;
-
-use super::sorter::{Line, Sorter};
-use crate::json;
-use crate::transfer::{Entry, Reader, Row};
 
 const BATCH_BYTES: usize = 2 << 20;
 /// Among ten million links, a batch then touches about as many pages of one index as of the other.

@@ -2,7 +2,6 @@
 
 mod account;
 mod batches;
-mod sorter;
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -15,6 +14,9 @@ use std::thread::ScopedJoinHandle;
 
 use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
+use hopwire_base::priority;
+use hopwire_front::files::{DateOrder, Layout, Mapping, ReadOptions, Reader, Summary};
+use hopwire_service::transfer::{ImportOptions, MOST_ROWS, Verdict};
 use http::Method;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
@@ -25,9 +27,6 @@ use self::account::Account;
 use self::batches::Batch;
 use super::client::{Client, Failure};
 use super::output;
-use crate::transfer::{
-    DateOrder, ImportOptions, Layout, MOST_ROWS, Mapping, ReadOptions, Reader, Summary, Verdict,
-};
 
 /// One is committed while the other is checked.
 const BATCHES_AT_ONCE: usize = 2;
@@ -76,7 +75,7 @@ struct Answer {
 impl Import {
     pub fn run(self, client: &Client, as_json: bool) -> anyhow::Result<()> {
         // It often shares its machine with the server.
-        crate::pace::give_way();
+        priority::lower();
         // Batches pass between threads, and memory that is kept for reuse would nearly double its size.
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
         let unreadable = || format!("cannot import {}", self.file.display());

@@ -57,7 +57,7 @@ impl Create {
             _ => Box::new(self.urls.into_iter().map(Ok)),
         };
         let size = if shared.get("password").is_some() {
-            crate::api::create::MOST_PASSWORDS
+            hopwire_service::links::MOST_PASSWORDS
         } else {
             BATCH
         };

@@ -5,6 +5,7 @@ mod stats;
 
 use anyhow::ensure;
 use clap::Subcommand;
+use hopwire_service::links::LARGEST_PAGE;
 use http::Method;
 use serde_json::{Value, json};
 
@@ -13,7 +14,6 @@ use self::stats::Stats;
 use super::client::Client;
 use super::fields::{Filter, LinkFields, WhichLink};
 use super::output;
-use crate::api::list::LARGEST_PAGE;
 
 const FIRST_FIELDS: [&str; 6] = ["short_url", "url", "title", "tags", "clicks", "created_at"];
 

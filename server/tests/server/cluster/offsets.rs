@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use hopwire::clicks::Offsets;
 use hopwire_services::wait_until;
+use hopwire_store::kafka::Offsets;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};

@@ -21,7 +21,7 @@ use crate::support::{Response, Server};
 const SAME_ORIGIN: (&str, &str) = ("Sec-Fetch-Site", "same-origin");
 
 /// A signed-in client that acts as a browser without scripts would.
-struct Session<'a> {
+pub struct Session<'a> {
     server: &'a Server,
     cookie: String,
 }
@@ -35,7 +35,7 @@ fn sign_in(server: &Server, fields: &[(&str, &str)]) -> Response {
 }
 
 impl<'a> Session<'a> {
-    fn of(server: &'a Server, key: &str) -> Self {
+    pub fn of(server: &'a Server, key: &str) -> Self {
         let answer = sign_in(server, &[("key", key)]);
         let cookie = answer.header("set-cookie").unwrap().split(';').next();
         Self {
@@ -48,7 +48,7 @@ impl<'a> Session<'a> {
         Self::of(server, server.admin_key())
     }
 
-    fn get(&self, path: &str) -> Response {
+    pub fn get(&self, path: &str) -> Response {
         self.server
             .request("GET", path, &[("Cookie", &self.cookie)], "")
     }
@@ -57,7 +57,7 @@ impl<'a> Session<'a> {
         self.send(path, encoded(fields))
     }
 
-    fn send(&self, path: &str, body: impl AsRef<[u8]>) -> Response {
+    pub fn send(&self, path: &str, body: impl AsRef<[u8]>) -> Response {
         self.server
             .request("POST", path, &[("Cookie", &self.cookie), SAME_ORIGIN], body)
     }

@@ -167,12 +167,17 @@ impl Trial<'_> {
 
     async fn click(&self, code: &str) -> Result<bool, Problem> {
         let mut scratch = Scratch::default();
-        redirect::in_full(self.node, b"", code, &mut scratch).await?;
+        self.node
+            .parts
+            .finder
+            .in_full(b"", code, &mut scratch)
+            .await?;
         let spending = self
             .node
-            .allowance
+            .parts
+            .click_limits
             .spend(scratch.record().subject(), 1, None);
-        Ok(spending.await? == redirect::Spending::Spent)
+        Ok(spending.await? == hopwire_core::visit::Spending::Spent)
     }
 
     async fn signs(&self, signs: &[Sign]) -> Vec<bool> {
@@ -188,11 +193,19 @@ impl Trial<'_> {
                 }
                 RefusesKey => {
                     let secret = self.key["key"].as_str().map(str::as_bytes);
-                    self.node.registry.now().keys.check(secret).is_err()
+                    self.node
+                        .parts
+                        .finder
+                        .registry
+                        .now()
+                        .keys
+                        .check(secret, jiff::Timestamp::now)
+                        .is_err()
                 }
                 IsStopped(is_stopped) => {
                     let sql = Sql::new("SELECT is_stopped FROM pools", []);
                     self.node
+                        .parts
                         .store
                         .db
                         .row(sql, |row| row.flag(0))
@@ -234,11 +247,13 @@ impl Trial<'_> {
 
         if status == 503 {
             // A poll that began during the fault may still fail.
-            until(async || node.feed.catch_up().await.is_ok()).await;
+            until(async || node.parts.finder.feed.catch_up().await.is_ok()).await;
             let in_memory = self.signs(signs).await;
-            node.memory.cache.clear();
-            node.registry
-                .reload(&node.store, &Table::ALL)
+            node.parts.finder.memory.cache.clear();
+            node.parts
+                .finder
+                .registry
+                .reload(&Table::ALL)
                 .await
                 .unwrap();
             assert_eq!(
@@ -265,8 +280,11 @@ impl Trial<'_> {
 
 fn every_write_survives_the_failure_of_each_of_its_calls(store: Store) {
     with_node(store, async |node, faults| {
-        let (router, mut numbers, mut codes) =
-            (&hopwire::api::router(node), 1_000.., HashSet::new());
+        let (router, mut numbers, mut codes) = (
+            &hopwire_front::api::router(node.front),
+            1_000..,
+            HashSet::new(),
+        );
         let mut trial = || Trial {
             node,
             router,

@@ -2,8 +2,8 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use hopwire_core::LinkId;
 use hopwire_core::clicks::Subject;
+use hopwire_core::{Error, LinkId};
 
 use super::*;
 
@@ -15,21 +15,21 @@ const MANY: usize = 20_000;
 async fn overfill<T>(
     faults: &Faults,
     words: &'static str,
-    requests: impl Iterator<Item = impl Future<Output = Result<T, Problem>>>,
+    requests: impl Iterator<Item = impl Future<Output = Result<T, Error>>>,
 ) {
     let gate = faults.gate.write().await;
     *faults.held.lock() = Some(words);
     let mut requests = FuturesUnordered::from_iter(requests);
     let first = tokio::time::timeout(Duration::from_secs(90), requests.next()).await;
     let first = first.expect("the queue took them all").unwrap();
-    assert_eq!(first.err(), Some(Problem::overloaded()));
+    assert_eq!(first.err(), Some(Error::overloaded()));
 
     drop(gate);
     let mut served = 0;
     while let Some(result) = requests.next().await {
         match result {
             Ok(_) => served += 1,
-            Err(problem) => assert_eq!(problem, Problem::overloaded()),
+            Err(problem) => assert_eq!(problem, Error::overloaded()),
         }
     }
     assert!(served > 0);
@@ -45,14 +45,14 @@ fn key(number: usize) -> LinkKey {
 #[test]
 fn each_queue_has_a_bound() {
     with_node(Store::Sqlite, async |node, faults| {
-        let loads = (0..MANY).map(async |number| node.loader.load(&key(number)).await);
+        let loads = (0..MANY).map(async |number| node.parts.finder.loader.load(&key(number)).await);
         overfill(faults, "FROM aliases", loads).await;
 
         let subject = Subject {
             link: LinkId(1),
             generation: 0,
         };
-        let clicks = (0..MANY).map(|_| node.allowance.spend(subject, 1, None));
+        let clicks = (0..MANY).map(|_| node.parts.click_limits.spend(subject, 1, None));
         overfill(faults, "INSERT INTO spent", clicks).await;
 
         // The writer counts bytes: these are only twelve requests, of 10 MiB each.
@@ -60,8 +60,11 @@ fn each_queue_has_a_bound() {
             target: Some(Target::trusted(page("x".repeat(10 << 10)))),
             ..Edit::default()
         };
-        let edits =
-            (0..12).map(|_| write::edit_all(node, Caller::ADMIN, (0..1_024).map(key), &edit));
+        let edits = (0..12).map(|_| {
+            node.parts
+                .writer
+                .edit(Caller::ADMIN, (0..1_024).map(key), edit.clone())
+        });
         overfill(faults, "FROM aliases", edits).await;
         assert_eq!(follow(node, "a").await, Ok(page("old")));
     });

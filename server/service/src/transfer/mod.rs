@@ -1,0 +1,15 @@
+//! Moving links in and out with all their fields, a batch or a page of rows at a time.
+
+mod export;
+mod import;
+mod verdict;
+
+pub use export::{ExportPage, LARGEST_EXPORT_PAGE};
+pub use import::{ImportOptions, MOST_ROWS};
+pub use verdict::{Status, Verdict};
+
+pub struct TransferService {
+    pub(crate) links: crate::links::LinkService,
+    pub(crate) keys: crate::keys::KeyService,
+    pub(crate) domains: crate::domains::DomainService,
+}

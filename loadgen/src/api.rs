@@ -162,9 +162,8 @@ impl Api {
             ),
             status => {
                 let problem = serde_json::from_str(&answer.body).unwrap_or(Value::Null);
-                let detail = problem["detail"]
-                    .as_str()
-                    .unwrap_or("is it a Hopwire server?");
+                let detail = problem["detail"].as_str();
+                let detail = detail.unwrap_or("is it a Hopwire server?");
                 bail!("{method} {self:?}{path} answered {status}: {detail}")
             }
         }
@@ -173,6 +172,10 @@ impl Api {
     pub fn get(&self, path: &str) -> Result<Value> {
         serde_json::from_str(&self.call("GET", path, None)?)
             .with_context(|| format!("{self:?}{path} did not answer with JSON"))
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Result<String> {
+        self.call("POST", path, Some(body))
     }
 
     /// Fails if there is no API, or it does not know the key. A key that may not list links passes.
@@ -186,11 +189,7 @@ impl Api {
 
     /// Makes `count` links through the batch API. The URLs are the same every time, so that
     /// the server can reuse the links of an earlier run.
-    pub fn seed(&self, count: usize) -> Result<Vec<Seeded>> {
-        self.seed_with(count, |url| json!({ "url": url }))
-    }
-
-    pub fn seed_with(&self, count: usize, link: fn(String) -> Value) -> Result<Vec<Seeded>> {
+    pub fn seed(&self, count: usize, link: fn(String) -> Value) -> Result<Vec<Seeded>> {
         let mut seeded = Vec::new();
         self.seed_in_batches(count, link, |batch| seeded.extend(batch))?;
         Ok(seeded)
@@ -235,7 +234,7 @@ impl Api {
             detail: Option<String>,
         }
         let (size, body) = (links.len(), Value::from_iter([("links", links)]));
-        let answer = self.call("POST", "/api/v1/links/batch", Some(&body))?;
+        let answer = self.post("/api/v1/links/batch", &body)?;
         let batch = serde_json::from_str(&answer).ok();
         let Batch { results } = batch
             .filter(|batch: &Batch| batch.results.len() == size)
@@ -252,6 +251,16 @@ impl Api {
     pub fn metrics(&self) -> Result<Metrics> {
         self.call("GET", "/metrics", None).map(Metrics)
     }
+
+    /// See [`Metrics::sum`].
+    pub fn metric(&self, selector: &str) -> Result<f64> {
+        self.metrics()?.sum(selector)
+    }
+}
+
+/// For [`Api::seed`]: a link with nothing but its target.
+pub fn plain_link(url: String) -> Value {
+    json!({ "url": url })
 }
 
 /// To the first of the host's addresses that answers.

@@ -1,6 +1,9 @@
 //! One measured number, with its samples and its target.
 
+use std::ops::Range;
+
 use comfy_table::{CellAlignment, Table, presets};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,13 +118,9 @@ impl Figure {
     pub fn cells(&self) -> Vec<String> {
         let noise = self.noise().filter(|_| self.value != 0.0);
         let noise = noise.map(|noise| format!("±{:.1}%", 100.0 * noise / self.value));
-        let sign = if self.better == Better::Higher {
-            "≥"
-        } else {
-            "≤"
-        };
-        let aim = self.aim.map(|aim| format!(", aim {}", self.show(aim)));
-        let aim = aim.unwrap_or_default();
+        let is_least = self.better == Better::Higher;
+        let sign = if is_least { "≥" } else { "≤" };
+        let aim = (self.aim).map_or_default(|aim| format!(", aim {}", self.show(aim)));
         let target = self.target.map(|t| format!("{sign} {}{aim}", self.show(t)));
         let verdict = self.met().map(|met| if met { "met" } else { "MISSED" });
         vec![
@@ -138,19 +137,11 @@ impl Figure {
 pub const COLUMNS: [&str; 6] = ["Figure", "Measured", "Noise", "Target", "Result", "Note"];
 
 /// A table for the terminal, whose columns in `numeric` are set to the right.
-pub fn table(
-    header: &[&str],
-    numeric: std::ops::Range<usize>,
-    rows: impl IntoIterator<Item = Vec<String>>,
-) -> String {
+pub fn table(header: &[&str], numeric: Range<usize>, rows: &[Vec<String>]) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(rows);
-    for column in table
-        .column_iter_mut()
-        .take(numeric.end)
-        .skip(numeric.start)
-    {
+    for column in table.column_iter_mut().get(numeric) {
         column.set_cell_alignment(CellAlignment::Right);
     }
     table.trim_fmt()

@@ -24,9 +24,7 @@ pub fn read<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
 pub fn read_text(path: &Path) -> Result<String> {
     let name = path.display();
     let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
-    let text = str::from_utf8(&bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'));
+    let text = str::from_utf8(&bytes).ok().filter(|_| !bytes.contains(&0));
     let text = text.with_context(|| format!("{name} is not UTF-8 text; save it as that"))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
@@ -34,9 +32,8 @@ pub fn read_text(path: &Path) -> Result<String> {
 /// The files in a folder, at any depth.
 pub fn under(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for entry in
-        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
-    {
+    let entries = fs::read_dir(folder);
+    for entry in entries.with_context(|| format!("cannot read {}", folder.display()))? {
         match entry?.path() {
             path if path.is_dir() => files.extend(under(&path)?),
             path => files.push(path),

@@ -24,14 +24,11 @@ impl Hardware {
         let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         let version = release.split(['-', '\n']).next().unwrap_or_default();
         let memory = kib_field("/proc/meminfo", "MemTotal").unwrap_or_default();
+        let cpu = field(&cpuinfo, "model name").unwrap_or(std::env::consts::ARCH);
+        let cores = cpuinfo.lines().filter(|line| line.starts_with("processor"));
         Self {
-            cpu: field(&cpuinfo, "model name")
-                .unwrap_or(std::env::consts::ARCH)
-                .into(),
-            cores: cpuinfo
-                .lines()
-                .filter(|l| l.starts_with("processor"))
-                .count(),
+            cpu: cpu.into(),
+            cores: cores.count(),
             memory_gib: (memory / MIB / 1024.0).round(),
             kernel: format!("Linux {version}"),
         }
@@ -69,9 +66,8 @@ pub fn process_times(pid: u32) -> Option<(Duration, Duration)> {
 /// The cores that this thread may use.
 pub fn cores() -> Result<Vec<usize>> {
     let allowed = sched_getaffinity(None)?;
-    Ok((0..CpuSet::MAX_CPU)
-        .filter(|&n| allowed.is_set(n))
-        .collect())
+    let all = 0..CpuSet::MAX_CPU;
+    Ok(all.filter(|&core| allowed.is_set(core)).collect())
 }
 
 /// Confines this thread, and the threads and processes that it goes on to start.

@@ -52,10 +52,8 @@ impl From<Span> for String {
 
 /// A share from 0 to 100, written with its sign: `0.1%`.
 pub fn percent(text: &str) -> Result<f64, String> {
-    let number = text
-        .strip_suffix('%')
-        .and_then(|number| number.parse().ok());
-    number
+    text.strip_suffix('%')
+        .and_then(|number| number.parse().ok())
         .filter(|number| (0.0..=100.0).contains(number))
         .ok_or_else(|| "give a percentage from 0% to 100%, such as 0.1%".into())
 }

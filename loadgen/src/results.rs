@@ -38,6 +38,11 @@ pub struct Curve {
 }
 
 impl Curve {
+    pub fn new(plot: &str, name: &str, points: Vec<(f64, f64)>) -> Self {
+        let (plot, name) = (plot.into(), name.into());
+        Self { plot, name, points }
+    }
+
     /// Four points for each further nine, as far as there are requests to tell them apart.
     pub fn of_percentiles(plot: &str, name: &str, latencies: &Latencies) -> Self {
         let steps = (latencies.count().max(1) as f64).log10().min(5.0) * 4.0;
@@ -45,11 +50,8 @@ impl Curve {
             let percentile = 100.0 - 100.0 / 10f64.powf(f64::from(step) / 4.0);
             (percentile * 1e5).round() / 1e5
         });
-        Self {
-            plot: plot.into(),
-            name: name.into(),
-            points: percentiles.map(|p| (p, latencies.micros(p))).collect(),
-        }
+        let points = percentiles.map(|p| (p, latencies.micros(p)));
+        Self::new(plot, name, points.collect())
     }
 }
 
@@ -73,16 +75,9 @@ impl Results {
 fn commit() -> Option<String> {
     let git = |arguments: &[&str]| Command::new("git").args(arguments).output().ok();
     let head = git(&["rev-parse", "--short", "HEAD"]).filter(|head| head.status.success())?;
-    let changes = git(&["diff", "--quiet", "HEAD", "--", ":/", ":!/results"])?;
-    let dirty = if changes.status.success() {
-        ""
-    } else {
-        "-dirty"
-    };
-    Some(format!(
-        "{}{dirty}",
-        String::from_utf8_lossy(&head.stdout).trim()
-    ))
+    let diff = git(&["diff", "--quiet", "HEAD", "--", ":/", ":!/results"])?;
+    let dirty = if diff.status.success() { "" } else { "-dirty" };
+    Some(String::from_utf8_lossy(&head.stdout).trim().to_owned() + dirty)
 }
 
 /// Where a command's results go.

@@ -15,7 +15,7 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use super::process::Server;
-use crate::api::{Api, Seeded};
+use crate::api::{Api, Seeded, plain_link};
 use crate::figure::{self, Figure};
 use crate::machine;
 use crate::options::{self, Span};
@@ -164,7 +164,7 @@ impl Rig {
             "seeding {} links",
             figure::number(self.options.links as f64)
         );
-        server.api.seed(self.options.links)
+        server.api.seed(self.options.links, plain_link)
     }
 
     pub fn note_driver(&mut self, server: &Server) -> Result<()> {
@@ -175,7 +175,8 @@ impl Rig {
     /// Prints the results. The exit code is 1 if a target was missed.
     pub fn finish(&self) -> Result<ExitCode> {
         let figures = &self.results.figures;
-        let table = figure::table(&figure::COLUMNS, 1..4, figures.iter().map(Figure::cells));
+        let rows = Vec::from_iter(figures.iter().map(Figure::cells));
+        let table = figure::table(&figure::COLUMNS, 1..4, &rows);
         self.options.output.emit(&self.results, &table)?;
         let missed = figures.iter().any(|figure| figure.met() == Some(false));
         Ok(u8::from(missed).into())

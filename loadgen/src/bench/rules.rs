@@ -16,9 +16,7 @@ const BLOCKED_HOSTS: usize = 1_000;
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let start = |name, link: fn(String) -> Value| -> Result<(Server, Links)> {
         let server = rig.hopwire(name, &[])?;
-        let seeded = server
-            .api
-            .seed_with(rig.options.links.min(MOST_LINKS), link)?;
+        let seeded = server.api.seed(rig.options.links.min(MOST_LINKS), link)?;
         Ok((server, Links::of(&seeded)))
     };
     let plain = |url| json!({ "url": url });

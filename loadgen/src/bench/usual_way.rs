@@ -45,7 +45,7 @@ pub fn measure(rig: &mut Rig, stack: &Stack) -> Result<()> {
         &["--config", &config.to_string_lossy()],
     )?;
     rig.note_driver(&node)?;
-    node.api.seed(rig.options.links)?;
+    node.api.seed(rig.options.links, crate::api::plain_link)?;
     wait_for_outbox(&node)?;
     let pgbench = Pgbench::prepare(rig, stack);
     let sample = |pool: Option<&str>, pace: Option<f64>| {

@@ -89,34 +89,21 @@ impl Capacity {
             "links are cold only once, so `capacity` cannot try several rates on them"
         );
         let closed = attempt(&load, &traffic, None)?;
-        ensure!(
-            closed.right > 0,
-            "no answer was right: {}",
-            closed.describe_faults()
-        );
+        let faults = closed.describe_faults();
+        ensure!(closed.right > 0, "no answer was right: {faults}");
         let mut trials = Vec::new();
         let rate = search::highest(closed.rate(), |rate| {
             let tally = attempt(&load, &traffic, Some(rate))?;
             let miss = self.miss(&tally, rate);
             let p99 = time(tally.latencies().micros(99.0));
-            eprintln!(
-                "{:>12}/s  p99 {p99:>9}  {}",
-                number(rate),
-                miss.as_deref().unwrap_or("holds")
-            );
-            trials.push(Trial {
-                rate,
-                held: miss.is_none(),
-                tally,
-            });
-            Ok(miss.is_none())
+            let (held, verdict) = (miss.is_none(), miss.as_deref().unwrap_or("holds"));
+            eprintln!("{:>12}/s  p99 {p99:>9}  {verdict}", number(rate));
+            trials.push(Trial { rate, held, tally });
+            Ok(held)
         })?;
+        let (p99, errors) = (self.max_p99, self.max_errors);
         let Some(rate) = rate else {
-            bail!(
-                "no rate holds a p99 of {} with {}% errors at most",
-                self.max_p99,
-                self.max_errors
-            );
+            bail!("no rate holds a p99 of {p99} with {errors}% errors at most");
         };
         // The last trial of a rate is the one that decided it.
         trials.reverse();
@@ -126,35 +113,26 @@ impl Capacity {
             Some(first_miss) => first_miss.tally.generator_limited(Some(first_miss.rate)),
             None => closed.generator_limited(None),
         };
-        let mut results = Results::new(&format!("Capacity: {}", self.workload.scenario), self);
-        let name = format!("highest rate with p99 within {}", self.max_p99);
+        let scenario = &self.workload.scenario;
+        let mut results = Results::new(&format!("Capacity: {scenario}"), self);
+        let name = format!("highest rate with p99 within {p99}");
         results.figures = vec![
             Figure::new(&name, "/s", [rate]).better(Better::Higher),
             Figure::new("closed loop", "/s", [closed.rate()]).better(Better::Higher),
         ];
         for (name, percentile) in [("p50", 50.0), ("p99", 99.0)] {
-            let points = trials.iter().map(|trial| {
-                (
-                    trial.rate.round(),
-                    trial.tally.latencies().micros(percentile),
-                )
-            });
-            results.rates.push(Curve {
-                plot: self.workload.scenario.clone(),
-                name: name.into(),
-                points: points.collect(),
-            });
+            let micros = |trial: &Trial| trial.tally.latencies().micros(percentile);
+            let points = trials
+                .iter()
+                .map(|it| (it.rate.round(), micros(it)))
+                .collect();
+            results.rates.push(Curve::new(scenario, name, points));
         }
-        let best = trials.iter().filter(|trial| trial.rate == rate);
-        results.percentiles = best
-            .map(|best| {
-                Curve::of_percentiles(
-                    "At the highest rate",
-                    &self.workload.scenario,
-                    &best.tally.latencies(),
-                )
-            })
-            .collect();
+        if let Some(best) = trials.iter().find(|trial| trial.rate == rate) {
+            let latencies = best.tally.latencies();
+            let curve = Curve::of_percentiles("At the highest rate", scenario, &latencies);
+            results.percentiles.push(curve);
+        }
         results.driver = closed.driver;
         let basis = basis(&load, &traffic, rate, generator_limited);
         Ok(Measurement { basis, results })
@@ -170,49 +148,28 @@ impl Capacity {
         let overrun = Span(tally.elapsed.saturating_sub(tally.planned)).micros();
         if overrun - tally.by_part[0].micros(50.0) > Span(tally.planned).micros() * (1.0 - KEPT_UP)
         {
-            return Some(format!(
-                "only {:.0}% of the rate",
-                100.0 * tally.rate() / rate
-            ));
+            let percent = 100.0 * tally.rate() / rate;
+            return Some(format!("only {percent:.0}% of the rate"));
         }
         (tally.latencies().micros(99.0) > self.max_p99.micros()).then(|| "too slow".into())
     }
 }
 
 fn attempt(load: &Load, traffic: &Traffic, rate: Option<f64>) -> Result<Tally> {
+    let (mut load, mut traffic) = (load.clone(), traffic.clone());
+    load.rate = rate;
     // The same guesses again would all be in the server's negative cache.
-    let seed = traffic.seed ^ rate.map_or(0, f64::to_bits);
-    let traffic = Traffic {
-        seed,
-        ..traffic.clone()
-    };
-    let tally = run_showing_progress(
-        &Load {
-            rate,
-            ..load.clone()
-        },
-        &traffic,
-        &Progress::default(),
-    )?;
+    traffic.seed ^= rate.map_or(0, f64::to_bits);
+    let tally = run_showing_progress(&load, &traffic, &Progress::default())?;
     interrupt::check()?;
     Ok(tally)
 }
 
 fn basis(load: &Load, traffic: &Traffic, rate: f64, generator_limited: bool) -> Basis {
     let metrics = load.apis()[0].metrics().ok();
-    let gauge = |name| {
-        metrics
-            .as_ref()?
-            .sum(name)
-            .ok()
-            .filter(|&value| value > 0.0)
-    };
+    let gauge = |name| metrics.as_ref()?.sum(name).ok().filter(|&sum| sum > 0.0);
     let each = |bytes, links| Some(gauge(bytes)? / gauge(links)?);
-    let codes = [
-        (Kind::Create, 1),
-        (Kind::Batch, traffic.batch_size),
-        (Kind::Acquire, traffic.acquire_count),
-    ];
+    let codes = |kind, each: usize| traffic.share(&[kind]) * each as f64;
     Basis {
         rate,
         nodes: load.servers.len() as f64,
@@ -220,10 +177,9 @@ fn basis(load: &Load, traffic: &Traffic, rate: f64, generator_limited: bool) -> 
         links: gauge("hopwire_store_links"),
         cache_bytes_per_link: each("hopwire_cache_bytes", "hopwire_cache_links"),
         disk_bytes_per_link: each("hopwire_store_bytes", "hopwire_store_links"),
-        codes_per_request: codes
-            .iter()
-            .map(|&(kind, codes)| traffic.share(&[kind]) * codes as f64)
-            .sum(),
+        codes_per_request: codes(Kind::Create, 1)
+            + codes(Kind::Batch, traffic.batch_size)
+            + codes(Kind::Acquire, traffic.acquire_count),
         generator_limited,
     }
 }

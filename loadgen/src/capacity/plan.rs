@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use self::Source::{Calculated, Extrapolated, Measured};
 use crate::figure::{self, number};
 use crate::options;
 
@@ -82,22 +83,22 @@ pub struct Line {
     how: String,
 }
 
-impl Line {
-    fn count(name: &'static str, value: f64, source: Source, how: String) -> Self {
-        Self {
-            name,
-            value,
-            shown: number(value),
-            source,
-            how,
+impl Source {
+    /// For a figure that rests on `needed` of something, of which `measured` were there.
+    fn of(needed: f64, measured: f64) -> Self {
+        match needed <= measured {
+            true => Measured,
+            false => Extrapolated,
         }
     }
 
-    fn bytes(name: &'static str, value: f64, source: Source, how: String) -> Self {
-        let shown = indicatif::BinaryBytes(value as u64).to_string();
-        Self {
-            shown,
-            ..Self::count(name, value.round(), source, how)
+    fn line(self, name: &'static str, value: f64, how: impl Into<String>) -> Line {
+        Line {
+            name,
+            value,
+            shown: number(value),
+            source: self,
+            how: how.into(),
         }
     }
 }
@@ -109,40 +110,24 @@ impl Needs {
             true => "at least: the generator was a limit",
             false => "the highest that held",
         };
-        let mut lines = vec![Line::count(
-            "rate_per_node",
-            per_node.round(),
-            Source::Measured,
-            how.into(),
-        )];
-        let mut workers = basis.cores_per_node.map(|cores| cores * basis.nodes);
+        let mut lines = vec![Measured.line("rate_per_node", per_node.round(), how)];
+        let mut nodes = basis.nodes;
         if let Some(peak) = self.peak_rate {
-            let nodes = (self.with_headroom(peak) / per_node).ceil();
-            let source = if nodes <= basis.nodes {
-                Source::Measured
-            } else {
-                Source::Extrapolated
-            };
+            nodes = (self.with_headroom(peak) / per_node).ceil();
+            let source = Source::of(nodes, basis.nodes);
             let how = format!("for {}/s and {}% headroom", number(peak), self.headroom);
-            lines.push(Line::count("nodes", nodes, source, how));
-            let how = "so that one may fail at the peak".into();
-            lines.push(Line::count(
-                "nodes_with_spare",
-                nodes + 1.0,
-                Source::Extrapolated,
-                how,
-            ));
-            workers = basis.cores_per_node.map(|cores| cores * nodes);
-            lines.extend(basis.cores_per_node.map(|cores| {
-                Line::count(
-                    "cores",
-                    cores * nodes,
-                    source,
-                    format!("{cores} a node, as measured"),
-                )
-            }));
+            lines.push(source.line("nodes", nodes, how));
+            let how = "so that one may fail at the peak";
+            lines.push(Extrapolated.line("nodes_with_spare", nodes + 1.0, how));
+            if let Some(cores) = basis.cores_per_node {
+                let how = format!("{cores} a node, as measured");
+                lines.push(source.line("cores", cores * nodes, how));
+            }
         }
-        lines.extend(self.sizes(basis));
+        let (cache, disk) = (basis.cache_bytes_per_link, basis.disk_bytes_per_link);
+        lines.extend(self.size(basis, "cache_bytes_per_node", cache, self.cached / 100.0));
+        lines.extend(self.size(basis, "disk_bytes", disk, 1.0));
+        let workers = basis.cores_per_node.map(|cores| cores * nodes);
         lines.extend(self.pools(basis, workers.unwrap_or(basis.nodes)));
         lines.extend(self.code_space());
         lines
@@ -152,35 +137,25 @@ impl Needs {
         amount * (100.0 + self.headroom) / 100.0
     }
 
-    fn sizes(&self, basis: &Basis) -> impl Iterator<Item = Line> {
-        let sizes = [
-            (
-                "cache_bytes_per_node",
-                basis.cache_bytes_per_link,
-                self.cached / 100.0,
-            ),
-            ("disk_bytes", basis.disk_bytes_per_link, 1.0),
-        ];
-        sizes.into_iter().filter_map(|(name, bytes, share)| {
-            let (bytes, links) = (bytes?, self.total_links? * share);
-            let measured = basis.links.unwrap_or_default();
-            let source = if links <= measured {
-                Source::Measured
-            } else {
-                Source::Extrapolated
-            };
-            let how = format!(
-                "{} links and headroom, at the {bytes:.0} bytes that each of {} took",
-                number(links),
-                number(measured)
-            );
-            Some(Line::bytes(
-                name,
-                self.with_headroom(links) * bytes,
-                source,
-                how,
-            ))
-        })
+    /// The bytes that a `share` of the links takes, at `each` a link.
+    fn size(
+        &self,
+        basis: &Basis,
+        name: &'static str,
+        each: Option<f64>,
+        share: f64,
+    ) -> Option<Line> {
+        let (each, links) = (each?, self.total_links? * share);
+        let measured = basis.links.unwrap_or_default();
+        let how = format!(
+            "{} links and headroom, at the {each:.0} bytes that each of {} took",
+            number(links),
+            number(measured)
+        );
+        let bytes = self.with_headroom(links) * each;
+        let mut line = Source::of(links, measured).line(name, bytes.round(), how);
+        line.shown = indicatif::BinaryBytes(bytes as u64).to_string();
+        Some(line)
     }
 
     fn pools(&self, basis: &Basis, workers: f64) -> Vec<Line> {
@@ -198,14 +173,13 @@ impl Needs {
         };
         let local = size(LOCAL_SECONDS * codes / workers, POOL_SIZES.0);
         let shared = size(SHARED_SECONDS * codes, DEFAULT_SHARED_SIZE);
-        let local_how = format!(
-            "{LOCAL_SECONDS} s of a worker's part of {} codes/s, {origin}",
-            number(codes)
-        );
+        let codes = number(codes);
+        let local_how =
+            format!("{LOCAL_SECONDS} s of a worker's part of {codes} codes/s, {origin}");
         let shared_how = format!("{SHARED_SECONDS} s of the same; neither is below its default");
         vec![
-            Line::count("pool.local_size", local, Source::Calculated, local_how),
-            Line::count("pool.shared_size", shared, Source::Calculated, shared_how),
+            Calculated.line("pool.local_size", local, local_how),
+            Calculated.line("pool.shared_size", shared, shared_how),
         ]
     }
 
@@ -214,70 +188,47 @@ impl Needs {
         let left = (codes - self.total_links.unwrap_or_default()).max(0.0);
         let per_day = self.links_per_day?;
         let how = format!("{} codes left, at {} a day", number(left), number(per_day));
-        Some(Line::count(
-            "years_of_codes",
-            left / per_day / 365.25,
-            Source::Calculated,
-            how,
-        ))
+        Some(Calculated.line("years_of_codes", left / per_day / 365.25, how))
     }
 
     /// The plan as a table, and what would make it complete.
     pub fn describe(&self, basis: &Basis) -> String {
         let rows = self.plan(basis).into_iter().map(|line| {
-            let name = if line.name.contains('.') {
-                line.name.into()
-            } else {
-                line.name.replace('_', " ")
+            let name = match line.name.contains('.') {
+                true => line.name.into(),
+                false => line.name.replace('_', " "),
             };
-            vec![
-                name,
-                line.shown,
-                format!("{:?}", line.source).to_lowercase(),
-                line.how,
-            ]
+            let source = format!("{:?}", line.source).to_lowercase();
+            vec![name, line.shown, source, line.how]
         });
-        let mut text = figure::table(&["Plan", "", "Source", "How"], 1..2, rows) + "\n";
-        let unread = [
-            basis.cores_per_node,
-            basis.cache_bytes_per_link,
-            basis.disk_bytes_per_link,
-        ];
-        for (applies, hint) in [
-            (
-                self.peak_rate.is_none(),
-                "Give --peak-rate for nodes and cores.",
-            ),
-            (
-                self.total_links.is_none(),
-                "Give --total-links for cache and disk sizes.",
-            ),
-            (
-                self.links_per_day.is_none(),
-                "Give --links-per-day for the years of codes.",
-            ),
-            (
-                unread.contains(&None),
-                "Cores and sizes need a server with links, and a key that may read /metrics.",
-            ),
-            (
-                self.total_links
-                    .and(basis.links)
-                    .is_some_and(|links| links < 100_000.0),
+        let header = ["Plan", "", "Source", "How"];
+        let mut text = figure::table(&header, 1..2, &Vec::from_iter(rows)) + "\n";
+        let mut hint = |hint: &str| text += &format!("\n {hint}");
+        if self.peak_rate.is_none() {
+            hint("Give --peak-rate for nodes and cores.");
+        }
+        if self.total_links.is_none() {
+            hint("Give --total-links for cache and disk sizes.");
+        }
+        if self.links_per_day.is_none() {
+            hint("Give --links-per-day for the years of codes.");
+        }
+        let (cache, disk) = (basis.cache_bytes_per_link, basis.disk_bytes_per_link);
+        if [basis.cores_per_node, cache, disk].contains(&None) {
+            hint("Cores and sizes need a server with links, and a key that may read /metrics.");
+        }
+        if self.total_links.is_some() && basis.links.is_some_and(|links| links < 100_000.0) {
+            hint(
                 "With so few links, fixed costs inflate both sizes: measure with --links 100k or more.",
-            ),
-            (
-                self.total_links.and(basis.disk_bytes_per_link).is_some(),
+            );
+        }
+        if self.total_links.is_some() && disk.is_some() {
+            hint(
                 "Disk is an upper bound for the links: a young store is mostly their recent events.",
-            ),
-            (
-                self.peak_rate.is_some() && basis.codes_per_request > 0.0,
-                "All nodes write to one database, so creates do not grow with their number.",
-            ),
-        ] {
-            if applies {
-                text = format!("{text}\n {hint}");
-            }
+            );
+        }
+        if self.peak_rate.is_some() && basis.codes_per_request > 0.0 {
+            hint("All nodes write to one database, so creates do not grow with their number.");
         }
         text.trim_end().into()
     }
@@ -315,7 +266,6 @@ mod tests {
 
     #[test]
     fn a_large_plan_is_worked_out_and_labelled_as_extrapolated() {
-        use Source::*;
         let expected = [
             ("rate_per_node", 100_000.0, Measured),
             ("nodes", 13.0, Extrapolated),

@@ -36,7 +36,7 @@ pub struct Lane<'a> {
     /// Requests due in `from..until` are measured.
     from: u64,
     until: u64,
-    /// The lane's place among all lanes, which take the due times in turn.
+    /// The lane's place among all lanes, which take the due times one after another.
     index: usize,
     issued: u64,
     under_way: usize,
@@ -142,7 +142,7 @@ impl<'a> Lane<'a> {
             self.tally.cpu = machine::thread_cpu() - before;
             self.tally.busy = nanos(self.tally.cpu) as f64 / elapsed.max(1) as f64;
         }
-        Ok((self.tally, self.stream.into_acquired()))
+        Ok((self.tally, self.stream.acquired))
     }
 
     fn now(&self) -> u64 {
@@ -152,8 +152,8 @@ impl<'a> Lane<'a> {
     /// When the next request is due, unless the run is over.
     fn next_due(&self, now: u64) -> Option<u64> {
         let due = self.load.rate.map_or(now, |rate| {
-            let turn = self.issued * self.load.threads as u64 + self.index as u64;
-            (turn as f64 * 1e9 / rate) as u64
+            let nth = self.issued * self.load.threads as u64 + self.index as u64;
+            (nth as f64 * 1e9 / rate) as u64
         });
         (due < self.until).then_some(due)
     }
@@ -198,10 +198,8 @@ impl<'a> Lane<'a> {
     }
 
     fn open(&mut self, wire: &mut impl Wire, number: usize) -> io::Result<()> {
-        wire.open(
-            number,
-            wire::connect(self.connections[number].server.address)?,
-        )?;
+        let socket = wire::connect(self.connections[number].server.address)?;
+        wire.open(number, socket)?;
         self.connections[number].open = true;
         Ok(())
     }

@@ -102,12 +102,9 @@ impl Load {
         progress: &Progress,
         connected: &(dyn Fn() + Sync),
     ) -> Result<Tally> {
+        let run = |index| move || self.run_lane(index, traffic, progress, connected);
         let lanes: io::Result<Vec<_>> = thread::scope(|scope| {
-            let threads: Vec<_> = (0..self.threads)
-                .map(|index| {
-                    scope.spawn(move || self.run_lane(index, traffic, progress, connected))
-                })
-                .collect();
+            let threads = Vec::from_iter((0..self.threads).map(|index| scope.spawn(run(index))));
             let ended = threads.into_iter().map(|thread| thread.join());
             ended.map(|lane| lane.expect("a lane panicked")).collect()
         });
@@ -142,19 +139,12 @@ impl Load {
             Driver::Uring => Some(Uring::new(connections)?),
             Driver::Epoll => None,
         };
-        let (driver, (tally, acquired)) = match ring {
+        let (driver, (mut tally, acquired)) = match ring {
             Some(ring) => ("io_uring", drive(lane, ring, connected)?),
             None => ("epoll", drive(lane, Epoll::new(connections)?, connected)?),
         };
-        let (driver, planned) = (driver.into(), self.duration);
-        Ok((
-            Tally {
-                driver,
-                planned,
-                ..tally
-            },
-            acquired,
-        ))
+        (tally.driver, tally.planned) = (driver.into(), self.duration);
+        Ok((tally, acquired))
     }
 }
 

@@ -1,11 +1,11 @@
 //! What a run counted and timed.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::traffic::Kind;
@@ -19,43 +19,32 @@ pub const FULL_CORE: f64 = 0.95;
 pub const KEPT_UP: f64 = 0.98;
 
 /// Why a request counts as an error.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
+    #[error("status {0}")]
     Status(u16),
+    #[error("wrong Location")]
     WrongLocation,
+    #[error("wrong body")]
     WrongBody,
+    #[error("code handed out twice")]
     RepeatedCode,
+    #[error("malformed reply")]
     Malformed,
+    #[error("timeout")]
     Timeout,
+    #[error("closed without a reply")]
     Closed,
     /// With the kernel's number for it.
+    #[error("{}", io::Error::from_raw_os_error(*.0).to_string().to_lowercase())]
     Socket(i32),
+    #[error("TLS error")]
     Tls,
 }
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         error.raw_os_error().map_or(Self::Tls, Self::Socket)
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Status(status) => write!(f, "status {status}"),
-            Self::WrongLocation => f.write_str("wrong Location"),
-            Self::WrongBody => f.write_str("wrong body"),
-            Self::RepeatedCode => f.write_str("code handed out twice"),
-            Self::Malformed => f.write_str("malformed reply"),
-            Self::Timeout => f.write_str("timeout"),
-            Self::Closed => f.write_str("closed without a reply"),
-            Self::Socket(number) => f.write_str(
-                &io::Error::from_raw_os_error(*number)
-                    .to_string()
-                    .to_lowercase(),
-            ),
-            Self::Tls => f.write_str("TLS error"),
-        }
     }
 }
 
@@ -109,7 +98,8 @@ impl From<Latencies> for Vec<(u64, u64)> {
     }
 }
 
-/// The requests that fell due after the warm-up. Failed ones have a latency too.
+/// The counts and times of the requests that fell due after the warm-up. Failed ones have a
+/// latency too.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     /// How long the run was to last.
@@ -118,7 +108,7 @@ pub struct Tally {
     pub elapsed: Duration,
     pub right: u64,
     pub faults: BTreeMap<String, u64>,
-    pub by_kind: [Latencies; Kind::ALL.len()],
+    pub by_kind: [Latencies; Kind::COUNT],
     /// By when a request was due.
     pub by_part: [Latencies; PARTS],
     /// How long due requests waited for the generator itself, with a connection free.
@@ -182,8 +172,7 @@ impl Tally {
 
     /// Such as "3 × status 503, 1 × timeout".
     pub fn describe_faults(&self) -> String {
-        let each = self.faults.iter();
-        let each = each.map(|(fault, count)| format!("{count} × {fault}"));
-        each.collect::<Vec<_>>().join(", ")
+        let describe = |(fault, count)| format!("{count} × {fault}");
+        self.faults.iter().map(describe).join(", ")
     }
 }

@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use io_uring::types::{BufRingEntry, CancelBuilder, Fd, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
+use slab::Slab;
 use socket2::Socket;
 
 use super::wire::{Event, Wire};
@@ -26,8 +27,7 @@ pub struct Uring {
     ring: IoUring,
     buffers: Buffers,
     /// A closed socket keeps its place until the kernel has finished with its bytes.
-    peers: Vec<Option<Peer>>,
-    vacant: Vec<usize>,
+    peers: Slab<Peer>,
     place_of: Vec<usize>,
     completions: Vec<cqueue::Entry>,
     /// Receives that found no buffer. Trying thousands again at once would fail most of them again.
@@ -67,17 +67,12 @@ impl Uring {
         Ok(Self {
             ring,
             buffers,
-            peers: Vec::new(),
-            vacant: Vec::new(),
+            peers: Slab::new(),
             place_of: vec![0; connections],
             completions: Vec::new(),
             starved: VecDeque::new(),
             instant_sends: 0,
         })
-    }
-
-    fn peer(&mut self, place: usize) -> &mut Peer {
-        self.peers[place].as_mut().expect("the socket is in use")
     }
 
     fn push(&mut self, entry: &squeue::Entry) -> io::Result<()> {
@@ -90,7 +85,7 @@ impl Uring {
     }
 
     fn receive(&mut self, place: usize) -> io::Result<()> {
-        let peer = self.peer(place);
+        let peer = &mut self.peers[place];
         peer.receiving = true;
         let receive = opcode::RecvMulti::new(Fd(peer.socket.as_raw_fd()), BUFFER_GROUP);
         self.push(&receive.build().user_data((place as u64) << 1))
@@ -98,7 +93,7 @@ impl Uring {
 
     /// Starts the next send. None may be under way.
     fn flush(&mut self, place: usize) -> io::Result<()> {
-        let peer = self.peer(place);
+        let peer = &mut self.peers[place];
         if peer.sending.is_empty() {
             mem::swap(&mut peer.sending, &mut peer.waiting);
         }
@@ -111,10 +106,9 @@ impl Uring {
     }
 
     fn release_if_done(&mut self, place: usize) {
-        let peer = self.peer(place);
+        let peer = &mut self.peers[place];
         if peer.connection.is_none() && !peer.receiving && peer.sending.is_empty() {
-            self.peers[place] = None;
-            self.vacant.push(place);
+            self.peers.remove(place);
         }
     }
 
@@ -124,11 +118,11 @@ impl Uring {
         on: &mut impl FnMut(usize, Event<'_>),
     ) -> io::Result<()> {
         let (place, result) = ((done.user_data() >> 1) as usize, done.result());
-        let connection = self.peer(place).connection;
+        let connection = self.peers[place].connection;
         let mut report = |event: Event<'_>| connection.map(|connection| on(connection, event));
         let failure = || (result < 0).then(|| io::Error::from_raw_os_error(-result));
         if done.user_data() & SEND != 0 {
-            let sending = &mut self.peer(place).sending;
+            let sending = &mut self.peers[place].sending;
             if result > 0 && connection.is_some() {
                 sending.drain(..result as usize);
                 return self.flush(place);
@@ -139,7 +133,7 @@ impl Uring {
             if let Some(id) = cqueue::buffer_select(done.flags()) {
                 report(Event::Received(self.buffers.get(id, result.max(0))));
                 self.buffers.give_back(id);
-                self.peer(place).answered = true;
+                self.peers[place].answered = true;
             }
             if cqueue::more(done.flags()) {
                 return Ok(());
@@ -152,7 +146,7 @@ impl Uring {
                 self.starved.push_back(place);
                 return Ok(());
             }
-            self.peer(place).receiving = false;
+            self.peers[place].receiving = false;
             report(Event::Ended(failure()));
         }
         self.release_if_done(place);
@@ -162,11 +156,7 @@ impl Uring {
 
 impl Wire for Uring {
     fn open(&mut self, connection: usize, socket: Socket) -> io::Result<()> {
-        let place = self.vacant.pop().unwrap_or_else(|| {
-            self.peers.push(None);
-            self.peers.len() - 1
-        });
-        self.peers[place] = Some(Peer {
+        let place = self.peers.insert(Peer {
             socket,
             connection: Some(connection),
             receiving: false,
@@ -180,7 +170,7 @@ impl Wire for Uring {
 
     fn close(&mut self, connection: usize) {
         let place = self.place_of[connection];
-        let peer = self.peer(place);
+        let peer = &mut self.peers[place];
         peer.connection = None;
         // This completes the socket's operations. It fails only if they are ending anyway.
         let _ = peer.socket.shutdown(Shutdown::Both);
@@ -189,13 +179,13 @@ impl Wire for Uring {
 
     fn send(&mut self, connection: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
         let place = self.place_of[connection];
-        let peer = self.peer(place);
+        let peer = &mut self.peers[place];
         if !peer.sending.is_empty() {
             peer.waiting.append(bytes);
             return Ok(());
         }
         mem::swap(&mut peer.sending, bytes);
-        self.instant_sends += usize::from(mem::take(&mut self.peer(place).answered));
+        self.instant_sends += usize::from(mem::take(&mut self.peers[place].answered));
         self.flush(place)
     }
 

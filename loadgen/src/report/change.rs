@@ -30,12 +30,9 @@ impl Change {
             better if (better == Better::Higher) == (difference > 0.0) => Verdict::Improvement,
             _ => Verdict::Regression,
         };
-        let percent = |amount: f64| {
-            if amount == 0.0 {
-                0.0
-            } else {
-                100.0 * amount / before.value
-            }
+        let percent = |amount| match amount {
+            0.0 => 0.0,
+            _ => 100.0 * amount / before.value,
         };
         Self {
             percent: percent(difference),

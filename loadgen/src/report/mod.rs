@@ -4,11 +4,13 @@ mod change;
 mod page;
 mod plot;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde_json::Value;
 
 use self::change::{Change, Verdict};
@@ -43,18 +45,11 @@ struct Score {
 
 impl Report {
     pub fn run(&self) -> Result<ExitCode> {
-        let mut sets = self
-            .results
-            .iter()
-            .map(|path| load(path))
-            .collect::<Result<Vec<_>>>()?;
+        let mut sets: Vec<_> = self.results.iter().map(|path| load(path)).try_collect()?;
         let (latest, earlier) = (sets.pop().unwrap_or_default(), sets.pop());
         let (mut page, mut score) = (Page::default(), Score::default());
         for after in &latest {
-            let before = earlier
-                .iter()
-                .flatten()
-                .find(|before| before.title == after.title);
+            let before = earlier.iter().flatten().find(|it| it.title == after.title);
             self.section(&mut page, &mut score, before, after)?;
         }
         ensure!(
@@ -63,17 +58,12 @@ impl Report {
         );
         for gone in earlier.iter().flatten() {
             if latest.iter().all(|after| after.title != gone.title) {
-                page.block(&format!(
-                    "## {}\n\nNot in the later result.",
-                    escape(&gone.title)
-                ));
+                let title = escape(&gone.title);
+                page.block(&format!("## {title}\n\nNot in the later result."));
             }
         }
-        let headline = score.describe();
-        page.markdown = format!(
-            "# Hopwire benchmark report\n\n{headline}\n\n{}\n",
-            page.markdown.trim_end()
-        );
+        let (headline, body) = (score.describe(), page.markdown.trim_end());
+        page.markdown = format!("# Hopwire benchmark report\n\n{headline}\n\n{body}\n");
         files::write(&self.out.join("report.md"), &page.markdown)?;
         files::write(&self.out.join("report.html"), &page.html())?;
         for (file, svg) in &page.plots {
@@ -92,66 +82,44 @@ impl Report {
         after: &Results,
     ) -> Result<()> {
         page.block(&format!("## {}", escape(&after.title)));
-        score.targets += after.figures.iter().filter_map(Figure::met).count();
-        score.missed += after
-            .figures
-            .iter()
-            .filter(|figure| figure.met() == Some(false))
-            .count();
-        let settings = settings(after)
-            .into_iter()
-            .map(|(name, value)| format!("{name} {value}"));
-        let settings = escape(&settings.collect::<Vec<_>>().join(", "));
-        match before {
-            None => {
-                page.block(&format!("- {}\n- Settings: {settings}", origin(after)));
-                page.table(
-                    &COLUMNS,
-                    1..4,
-                    &after.figures.iter().map(cells).collect::<Vec<_>>(),
-                );
-            }
-            Some(before) => {
-                let (from, to) = (origin(before), origin(after));
-                page.block(&format!(
-                    "- Before: {from}\n- After: {to}\n- Settings: {settings}"
-                ));
-                let differences = differences(before, after).join(", ");
-                if !differences.is_empty() {
-                    page.block(&format!(
-                        "**The two runs differ in {}.**",
-                        escape(&differences)
-                    ));
-                }
-                self.changes(page, score, before, after);
-            }
+        for met in after.figures.iter().filter_map(Figure::met) {
+            score.targets += 1;
+            score.missed += usize::from(!met);
         }
-        let percentiles = before.map_or(&[][..], |before| &before.percentiles);
+        let setting = |(name, value)| format!("{name} {value}");
+        let settings = escape(&settings(after).into_iter().map(setting).join(", "));
+        if let Some(before) = before {
+            let (from, to) = (origin(before), origin(after));
+            page.block(&format!(
+                "- Before: {from}\n- After: {to}\n- Settings: {settings}"
+            ));
+            let differences = escape(&differences(before, after));
+            if !differences.is_empty() {
+                page.block(&format!("**The two runs differ in {differences}.**"));
+            }
+            self.changes(page, score, before, after);
+        } else {
+            page.block(&format!("- {}\n- Settings: {settings}", origin(after)));
+            let rows = after.figures.iter().map(cells).collect_vec();
+            page.table(&COLUMNS, 1..4, &rows);
+        }
+        let percentiles = before.map_or_default(|before| &before.percentiles[..]);
         plots(page, Axis::Percentile, &after.percentiles, percentiles)?;
-        plots(
-            page,
-            Axis::Rate,
-            &after.rates,
-            before.map_or(&[], |before| &before.rates),
-        )
+        let rates = before.map_or_default(|before| &before.rates[..]);
+        plots(page, Axis::Rate, &after.rates, rates)
     }
 
     fn changes(&self, page: &mut Page, score: &mut Score, before: &Results, after: &Results) {
         let find = |results: &'_ Results, name: &str| {
             results.figures.iter().find(|f| f.name == name).cloned()
         };
-        let gone = before
-            .figures
-            .iter()
-            .filter(|figure| find(after, &figure.name).is_none());
+        let gone = (before.figures.iter()).filter(|it| find(after, &it.name).is_none());
         let (title, mut rows) = (&after.title, Vec::new());
         for Figure { name, .. } in after.figures.iter().chain(gone) {
             let pair = [find(before, name), find(after, name)];
-            let mut row = vec![escape(name)];
-            row.extend(
-                pair.iter()
-                    .map(|figure| figure.as_ref().map_or("–".into(), |f| cells(f).remove(1))),
-            );
+            let value =
+                |figure: &Option<_>| figure.as_ref().map_or("–".into(), |it| cells(it).remove(1));
+            let mut row = vec![escape(name), value(&pair[0]), value(&pair[1])];
             if let [Some(before), Some(after)] = &pair {
                 let change = Change::between(before, after, self.least_noise);
                 score.compared += 1;
@@ -176,34 +144,24 @@ impl Report {
             row.resize(7, String::new());
             rows.push(row);
         }
-        page.table(
-            &[
-                "Figure", "Before", "After", "Change", "Noise", "Verdict", "Target",
-            ],
-            1..5,
-            &rows,
-        );
+        let header = [
+            "Figure", "Before", "After", "Change", "Noise", "Verdict", "Target",
+        ];
+        page.table(&header, 1..5, &rows);
     }
 }
 
 impl Score {
     fn describe(&self) -> String {
-        let Self {
-            compared,
-            targets,
-            missed,
-            ..
-        } = self;
+        let (compared, targets, missed) = (self.compared, self.targets, self.missed);
+        let regressions = self.regressions.join("; ");
         let changes = match self.regressions.len() {
-            _ if *compared == 0 => String::new(),
+            _ if compared == 0 => String::new(),
             0 => format!("*No regression* among {compared} figures. "),
-            count => format!(
-                "**{count} of {compared} figures regressed:** {}. ",
-                self.regressions.join("; ")
-            ),
+            count => format!("**{count} of {compared} figures regressed:** {regressions}. "),
         };
         let targets = match missed {
-            _ if *targets == 0 => String::new(),
+            _ if targets == 0 => String::new(),
             0 => format!("*All {targets} targets are met.*"),
             _ => format!("**{missed} of {targets} targets are missed.**"),
         };
@@ -212,48 +170,29 @@ impl Score {
 }
 
 fn load(path: &Path) -> Result<Vec<Results>> {
-    let mut files = vec![path.to_owned()];
-    if path.is_dir() {
-        files = fs::read_dir(path)?
-            .map(|entry| Ok(entry?.path()))
-            .collect::<Result<_>>()?;
-        files.retain(|file| {
-            file.extension()
-                .is_some_and(|extension| extension == "json")
-        });
-        files.sort();
-        ensure!(
-            !files.is_empty(),
-            "{} holds no .json result",
-            path.display()
-        );
+    let read = |file: &Path| files::read(file, "a result of hopwire-loadgen");
+    if !path.is_dir() {
+        return Ok(vec![read(path)?]);
     }
-    files
-        .iter()
-        .map(|file| files::read(file, "a result of hopwire-loadgen"))
-        .collect()
+    let mut files: Vec<_> = fs::read_dir(path)?.map_ok(|it| it.path()).try_collect()?;
+    files.retain(|file| file.extension() == Some("json".as_ref()));
+    let name = path.display();
+    ensure!(!files.is_empty(), "{name} holds no .json result");
+    files.iter().sorted().map(|file| read(file)).collect()
 }
 
 fn cells(figure: &Figure) -> Vec<String> {
     let mut cells: Vec<_> = figure.cells().iter().map(|cell| escape(cell)).collect();
-    cells[4] = figure
-        .met()
-        .map_or("", |met| if met { "*met*" } else { "**missed**" })
-        .into();
+    if let Some(met) = figure.met() {
+        cells[4] = if met { "*met*" } else { "**missed**" }.into();
+    }
     cells
 }
 
 fn origin(results: &Results) -> String {
-    let Results {
-        date,
-        hardware,
-        driver,
-        ..
-    } = results;
-    let commit = results
-        .commit
-        .as_ref()
-        .map_or(String::new(), |commit| format!(", commit {commit}"));
+    let (date, hardware, driver) = (&results.date, &results.hardware, &results.driver);
+    let commit = results.commit.as_ref();
+    let commit = commit.map_or_default(|commit| format!(", commit {commit}"));
     escape(&format!(
         "{date}{commit}, on {} ({} cores, {} GiB), {}, {driver}",
         hardware.cpu, hardware.cores, hardware.memory_gib, hardware.kernel
@@ -271,18 +210,13 @@ fn settings(results: &Results) -> Vec<(&str, String)> {
     .collect()
 }
 
-fn differences<'a>(before: &'a Results, after: &'a Results) -> Vec<&'a str> {
-    let (a, b) = (settings(before), settings(after));
-    let unshared = a
-        .iter()
-        .chain(&b)
-        .filter(|setting| !a.contains(setting) || !b.contains(setting));
-    let mut names: Vec<_> = unshared.map(|setting| setting.0).collect();
+/// The names of what is not the same in both, in one list.
+fn differences(before: &Results, after: &Results) -> String {
+    let [a, b] = [before, after].map(|results| BTreeSet::from_iter(settings(results)));
+    let mut names: BTreeSet<_> = a.symmetric_difference(&b).map(|it| it.0).collect();
     names.extend((before.hardware != after.hardware).then_some("hardware"));
     names.extend((before.driver != after.driver).then_some("driver"));
-    names.sort_unstable();
-    names.dedup();
-    names
+    names.iter().join(", ")
 }
 
 fn plots(page: &mut Page, axis: Axis, curves: &[Curve], earlier: &[Curve]) -> Result<()> {

@@ -1,5 +1,8 @@
 //! A report under construction. It is written once, as Markdown, and the HTML is made from that.
 
+use std::ops::Range;
+
+use itertools::Itertools;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 const STYLE: &str = include_str!("style.css");
@@ -14,15 +17,11 @@ pub struct Page {
 /// Text from a result, made safe to stand in Markdown.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
-    for character in text.chars() {
+    for character in text.replace(char::is_control, " ").chars() {
         if "\\`*_[]<>|&#!".contains(character) {
             escaped.push('\\');
         }
-        escaped.push(if character.is_control() {
-            ' '
-        } else {
-            character
-        });
+        escaped.push(character);
     }
     escaped
 }
@@ -33,36 +32,19 @@ impl Page {
     }
 
     /// The cells are Markdown. Columns that hold nothing are left out.
-    pub fn table(
-        &mut self,
-        header: &[&str],
-        numeric: std::ops::Range<usize>,
-        rows: &[Vec<String>],
-    ) {
+    pub fn table(&mut self, header: &[&str], numeric: Range<usize>, rows: &[Vec<String>]) {
         let used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
         let columns: Vec<_> = (0..header.len()).filter(used).collect();
-        let line = |cell: &dyn Fn(usize) -> String| {
-            let cells: Vec<_> = columns.iter().map(|&column| cell(column)).collect();
-            format!("| {} |", cells.join(" | "))
-        };
-        let mut lines = vec![
-            line(&|column| header[column].into()),
-            line(&|column| {
-                if numeric.contains(&column) {
-                    "--:"
-                } else {
-                    "---"
-                }
-                .into()
-            }),
-        ];
-        lines.extend(rows.iter().map(|row| line(&|column| row[column].clone())));
-        self.block(&lines.join("\n"));
+        let header = header.iter().map(|name| name.to_string()).collect_vec();
+        let rule = (0..header.len()).map(|n| if numeric.contains(&n) { "--:" } else { "---" });
+        let head = [header, rule.map_into().collect()];
+        let line = |row: &Vec<_>| format!("| {} |", columns.iter().map(|&n| &row[n]).join(" | "));
+        self.block(&head.iter().chain(rows).map(line).join("\n"));
     }
 
     pub fn plot(&mut self, title: &str, svg: String) {
         let words = title.split(|character: char| !character.is_ascii_alphanumeric());
-        let words: Vec<_> = words.filter(|word| !word.is_empty()).take(12).collect();
+        let mut words = words.filter(|word| !word.is_empty()).take(12);
         let mut file = words.join("-").to_lowercase() + ".svg";
         if self.plots.iter().any(|(taken, _)| *taken == file) {
             file = format!("{}-{file}", self.plots.len());
@@ -74,23 +56,15 @@ impl Page {
     /// One page that needs no other file.
     pub fn html(&self) -> String {
         let mut plots = self.plots.iter();
-        let mut in_plot = false;
-        let events =
-            Parser::new_ext(&self.markdown, Options::ENABLE_TABLES).filter_map(
-                |event| match event {
-                    Event::Start(Tag::Image { .. }) => {
-                        in_plot = true;
-                        plots
-                            .next()
-                            .map(|(_, svg)| Event::Html(svg.as_str().into()))
-                    }
-                    Event::End(TagEnd::Image) => {
-                        in_plot = false;
-                        None
-                    }
-                    event => (!in_plot).then_some(event),
-                },
-            );
+        let parser = Parser::new_ext(&self.markdown, Options::ENABLE_TABLES);
+        let events = parser.batching(|events| match events.next()? {
+            // The plot itself takes the place of the image and its text.
+            Event::Start(Tag::Image { .. }) => {
+                events.find(|event| *event == Event::End(TagEnd::Image));
+                Some(Event::Html(plots.next().map_or("", |(_, svg)| svg).into()))
+            }
+            event => Some(event),
+        });
         let mut body = String::new();
         pulldown_cmark::html::push_html(&mut body, events);
         format!(

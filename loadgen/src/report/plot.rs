@@ -55,21 +55,17 @@ impl Axis {
 /// An earlier curve is dashed, in the colour of the later one of its name.
 pub fn draw(title: &str, axis: Axis, curves: &[Curve], earlier: &[&Curve]) -> Result<String> {
     let placed = |curve: &Curve| -> Vec<(f64, f64)> {
-        let points = curve
-            .points
-            .iter()
-            .map(|&(x, micros)| (axis.place(x), micros.max(1.0)));
+        let place = |&(x, micros): &(f64, f64)| (axis.place(x), micros.max(1.0));
+        let points = curve.points.iter().map(place);
         points.filter(|(x, _)| x.is_finite()).collect()
     };
-    let points: Vec<_> = curves
-        .iter()
-        .chain(earlier.iter().copied())
-        .flat_map(placed)
-        .collect();
+    let all = curves.iter().chain(earlier.iter().copied());
+    let points: Vec<_> = all.flat_map(placed).collect();
     let right = points.iter().map(|point| point.0).fold(1.0, f64::max);
     let decades = points.iter().map(|point| point.1.log10());
     let top = decades.clone().fold(1.0, f64::max).ceil();
     let bottom = decades.fold(top - 1.0, f64::min).floor();
+    let latencies = (10f64.powf(bottom)..10f64.powf(top)).log_scale();
 
     let mut svg = String::new();
     let canvas = SVGBackend::with_string(&mut svg, (820, 400)).into_drawing_area();
@@ -80,10 +76,7 @@ pub fn draw(title: &str, axis: Axis, curves: &[Curve], earlier: &[&Curve]) -> Re
         .margin_right(40)
         .x_label_area_size(28)
         .y_label_area_size(60)
-        .build_cartesian_2d(
-            0.0..right * 1.02,
-            (10f64.powf(bottom)..10f64.powf(top)).log_scale(),
-        )?;
+        .build_cartesian_2d(0.0..right * 1.02, latencies)?;
     chart
         .configure_mesh()
         .x_labels(8)

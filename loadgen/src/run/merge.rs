@@ -43,10 +43,9 @@ impl Merge {
                 overlap * 100.0
             );
             merged.tally.add(&other.tally);
-            merged.target_rate = merged
-                .target_rate
-                .zip(other.target_rate)
-                .map(|(a, b)| a + b);
+            if let (Some(total), Some(rate)) = (&mut merged.target_rate, other.target_rate) {
+                *total += rate;
+            }
             merged.runs.extend(other.runs);
             merged.generator_limited |= other.generator_limited;
         }

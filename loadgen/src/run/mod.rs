@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use self::outcome::Outcome;
 pub use self::workload::Workload;
+use crate::api::Api;
 use crate::engine::{Load, Progress, Tally};
 use crate::figure::{self, number};
 use crate::interrupt;
@@ -63,10 +64,8 @@ impl Run {
             (SystemTime::now() + load.warm_up).duration_since(SystemTime::UNIX_EPOCH)?;
         let progress = Progress::default();
         let tally = run_showing_progress(&load, &traffic, &progress)?;
-        ensure!(
-            tally.latencies().count() > 0,
-            "the run ended before anything was measured"
-        );
+        let measured = tally.latencies().count();
+        ensure!(measured > 0, "the run ended before anything was measured");
         let lookups = lookups_before.and_then(|before| Some(store_lookups(&load)? - before));
         let mut outcome = Outcome {
             target_rate: self.rate,
@@ -79,11 +78,11 @@ impl Run {
         };
         outcome.derive_figures();
         self.output.emit(&outcome.summary(), &outcome.describe())?;
-        let failure = self.failure(&outcome.tally);
-        failure
-            .iter()
-            .for_each(|failure| eprintln!("failed: {failure}"));
-        Ok(u8::from(failure.is_some()).into())
+        let Some(failure) = self.failure(&outcome.tally) else {
+            return Ok(ExitCode::SUCCESS);
+        };
+        eprintln!("failed: {failure}");
+        Ok(ExitCode::FAILURE)
     }
 
     fn failure(&self, tally: &Tally) -> Option<String> {
@@ -102,16 +101,8 @@ impl Run {
 
 /// `None` where the key may not read the metrics, or the server is not Hopwire.
 fn store_lookups(load: &Load) -> Option<f64> {
-    let servers = load.apis().iter();
-    servers
-        .map(|server| {
-            server
-                .metrics()
-                .ok()?
-                .sum("hopwire_store_lookups_total")
-                .ok()
-        })
-        .sum()
+    let lookups = |api: &Api| api.metric("hopwire_store_lookups_total").ok();
+    load.apis().iter().map(lookups).sum()
 }
 
 fn wait_for(start: SystemTime) -> Result<()> {
@@ -146,15 +137,10 @@ pub fn run_showing_progress(load: &Load, traffic: &Traffic, progress: &Progress)
             }
             let total = progress.answers.load(Relaxed);
             let rate = number(((total - answers) as f64 / since.elapsed().as_secs_f64()).round());
-            let phase = if began.elapsed() < load.warm_up {
-                ", warming up"
-            } else {
-                ""
-            };
-            bar.set_message(format!(
-                "{rate}/s, {} errors{phase}",
-                progress.errors.load(Relaxed)
-            ));
+            let warming_up = began.elapsed() < load.warm_up;
+            let phase = if warming_up { ", warming up" } else { "" };
+            let errors = progress.errors.load(Relaxed);
+            bar.set_message(format!("{rate}/s, {errors} errors{phase}"));
             bar.set_position(began.elapsed().as_millis() as u64);
             (answers, since) = (total, Instant::now());
         }

@@ -1,8 +1,9 @@
 //! The result of a run, as JSON and as text.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
+use clap::ValueEnum;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{KEPT_UP, Latencies, PARTS, Tally};
@@ -64,22 +65,23 @@ struct Latency {
 
 impl From<&Latencies> for Latency {
     fn from(latencies: &Latencies) -> Self {
-        let [p50_us, p90_us, p99_us, p999_us, max_us] =
-            PERCENTILES.map(|(_, p)| latencies.micros(p));
         Self {
             requests: latencies.count(),
-            p50_us,
-            p90_us,
-            p99_us,
-            p999_us,
-            max_us,
+            p50_us: latencies.micros(50.0),
+            p90_us: latencies.micros(90.0),
+            p99_us: latencies.micros(99.0),
+            p999_us: latencies.micros(99.9),
+            max_us: latencies.micros(100.0),
         }
     }
 }
 
 impl Outcome {
     fn kinds(&self) -> impl Iterator<Item = (Kind, &Latencies)> {
-        let kinds = Kind::ALL.into_iter().zip(&self.tally.by_kind);
+        let kinds = Kind::value_variants()
+            .iter()
+            .copied()
+            .zip(&self.tally.by_kind);
         kinds.filter(|(_, latencies)| latencies.count() > 0)
     }
 
@@ -91,23 +93,17 @@ impl Outcome {
         let parts = (tally.elapsed.div_duration_f64(part) as usize).min(PARTS);
         let parts = || tally.by_part[..parts].iter();
         let rates = parts().map(|latencies| latencies.count() as f64 / part.as_secs_f64());
-        let mut figures = vec![
-            Figure::new("rate", "/s", rates)
-                .of(tally.rate())
-                .better(Better::Higher),
-        ];
-        figures.extend(PERCENTILES[..4].iter().map(|&(name, percentile)| {
+        let rate = Figure::new("rate", "/s", rates).of(tally.rate());
+        let mut figures = vec![rate.better(Better::Higher)];
+        for &(name, percentile) in &PERCENTILES[..4] {
             let samples = parts().map(|latencies| latencies.micros(percentile));
+            let figure = Figure::new(name, "µs", samples).of(all.micros(percentile));
             // Beyond p99, one hiccup of the machine decides the figure.
-            let better = if percentile > 99.0 {
-                Better::Neither
-            } else {
-                Better::Lower
-            };
-            Figure::new(name, "µs", samples)
-                .of(all.micros(percentile))
-                .better(better)
-        }));
+            figures.push(match percentile > 99.0 {
+                true => figure,
+                false => figure.better(Better::Lower),
+            });
+        }
         figures.push(Figure::new("errors", "%", [tally.error_percent()]).better(Better::Lower));
         let curve = |(kind, latencies)| {
             Curve::of_percentiles(&self.results.title, &name_of(&kind), latencies)
@@ -126,10 +122,7 @@ impl Outcome {
             error_percent: tally.error_percent(),
             faults: &tally.faults,
             elapsed_s: round(tally.elapsed.as_secs_f64()),
-            kinds: self
-                .kinds()
-                .map(|(kind, latencies)| (kind, latencies.into()))
-                .collect(),
+            kinds: self.kinds().map(|(kind, it)| (kind, it.into())).collect(),
             generator_busy_percent: (100.0 * tally.busy).round(),
             send_lag_p99_us: tally.send_lag.micros(99.0),
             outcome: self,
@@ -138,74 +131,51 @@ impl Outcome {
 
     pub fn describe(&self) -> String {
         let (tally, all) = (&self.tally, self.tally.latencies());
-        let mut rows: Vec<_> = self
-            .kinds()
-            .map(|(kind, latencies)| (name_of(&kind), latencies))
-            .collect();
-        if rows.len() > 1 {
-            rows.push(("all".into(), &all));
-        }
-        let rows = rows.into_iter().map(|(name, latencies)| {
-            let times = PERCENTILES.map(|(_, p)| figure::time(latencies.micros(p)));
-            [name, number(latencies.count() as f64)]
-                .into_iter()
-                .chain(times)
-                .collect()
-        });
-        let header = [&["", "requests"][..], &PERCENTILES.map(|(name, _)| name)].concat();
-        let mut text = figure::table(&header, 1..header.len(), rows) + "\n";
-        let mut line = |name: &str, value: String| {
-            let _ = write!(text, "\n {name:<10} {value}");
+        let row = |name: String, latencies: &Latencies| {
+            let mut cells = vec![name, number(latencies.count() as f64)];
+            cells.extend(PERCENTILES.map(|(_, p)| figure::time(latencies.micros(p))));
+            cells
         };
-        let asked = self.target_rate.map_or("closed loop".into(), |rate| {
-            format!("{}/s asked", number(rate))
-        });
-        let seconds = number(tally.elapsed.as_secs_f64());
-        line(
-            "rate",
-            format!("{}/s for {seconds} s ({asked})", number(tally.rate())),
-        );
-        line(
-            "errors",
-            match tally.errors() {
-                0 => "none".into(),
-                _ => format!(
-                    "{}%: {}",
-                    number(tally.error_percent()),
-                    tally.describe_faults()
-                ),
-            },
-        );
+        let mut rows = Vec::from_iter(self.kinds().map(|(kind, it)| row(name_of(&kind), it)));
+        if rows.len() > 1 {
+            rows.push(row("all".into(), &all));
+        }
+        let header = [&["", "requests"][..], &PERCENTILES.map(|(name, _)| name)].concat();
+        let table = figure::table(&header, 1..header.len(), &rows);
+
+        let asked = match self.target_rate {
+            Some(rate) => format!("{}/s asked", number(rate)),
+            None => "closed loop".into(),
+        };
+        let (rate, seconds) = (number(tally.rate()), number(tally.elapsed.as_secs_f64()));
+        let errors = match tally.describe_faults() {
+            _ if tally.errors() == 0 => "none".into(),
+            faults => format!("{}%: {faults}", number(tally.error_percent())),
+        };
+        let mut lines = vec![
+            ("rate", format!("{rate}/s for {seconds} s ({asked})")),
+            ("errors", errors),
+        ];
         if let Some(share) = self.store_percent {
-            line("store", format!("asked by {}% of requests", number(share)));
+            lines.push(("store", format!("asked by {}% of requests", number(share))));
         }
-        line(
-            "generator",
-            format!("{}, {:.0}% busy", tally.driver, 100.0 * tally.busy),
-        );
+        let busy = 100.0 * tally.busy;
+        lines.push(("generator", format!("{}, {busy:.0}% busy", tally.driver)));
+        lines.extend(self.note().map(|note| ("note", note)));
+        let line = |(name, value)| format!(" {name:<10} {value}");
+        format!("{table}\n\n{}", lines.into_iter().map(line).join("\n"))
+    }
+
+    /// What held the run back, if anything did.
+    fn note(&self) -> Option<String> {
+        let (tally, target) = (&self.tally, self.target_rate);
         if self.generator_limited {
-            let lag = self.target_rate.map_or(String::new(), |_| {
-                format!(
-                    " (1 request in 100 left {} late)",
-                    figure::time(tally.send_lag.micros(99.0))
-                )
-            });
-            line(
-                "note",
-                format!(
-                    "the generator was a limit{lag}: give it more --threads, or cores of its own"
-                ),
-            );
-        } else if tally.errors() == 0
-            && self
-                .target_rate
-                .is_some_and(|rate| tally.rate() < KEPT_UP * rate)
-        {
-            line(
-                "note",
-                "the server did not keep up, or needs more --connections for this rate".into(),
-            );
+            let lag = figure::time(tally.send_lag.micros(99.0));
+            let lag = target.map_or_default(|_| format!(" (1 request in 100 left {lag} late)"));
+            let advice = "give it more --threads, or cores of its own";
+            return Some(format!("the generator was a limit{lag}: {advice}"));
         }
-        text
+        (tally.errors() == 0 && tally.rate() < KEPT_UP * target?)
+            .then(|| "the server did not keep up, or needs more --connections for this rate".into())
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
+use itertools::Itertools;
 use toml::Value;
 
 use crate::files;
@@ -22,36 +23,26 @@ pub fn parse(command: Command) -> Result<ArgMatches> {
     };
     let text = files::read_text(Path::new(path))?;
     let mut file: toml::Table = text.parse().with_context(|| path.clone())?;
-    let usual = if file.contains_key("mix") {
-        "mixed"
-    } else {
-        "redirect"
+    let scenario = match file.remove("scenario") {
+        Some(name) => words(&name),
+        None if file.contains_key("mix") => "mixed".into(),
+        None => "redirect".into(),
     };
-    let scenario = file
-        .remove("scenario")
-        .map_or(usual.into(), |name| words(&name));
     if scenario.ends_with(".toml") {
         bail!("{path}: `scenario` must name a scenario, not another file");
     }
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    let place = arguments
-        .iter()
-        .position(|argument| argument == path.as_str());
+    let place = arguments.iter().position(|word| word == path.as_str());
     arguments[place.expect("it came from there")] = scenario.into();
     for (key, value) in &file {
         let flag = key.replace('_', "-");
-        let takes = |command: &Command| {
-            let mut options = command.get_arguments();
-            options
-                .find(|option| option.get_long() == Some(&flag))
-                .cloned()
+        let option_of = |subcommand| {
+            let mut options = command.find_subcommand(subcommand)?.get_arguments();
+            options.find(|option| option.get_long() == Some(&flag))
         };
-        let Some(option) = command.find_subcommand(name).and_then(takes) else {
+        let Some(option) = option_of(name) else {
             // One file may serve both `run` and `capacity`.
-            if ["run", "capacity"]
-                .iter()
-                .any(|name| command.find_subcommand(name).and_then(takes).is_some())
-            {
+            if option_of("run").or(option_of("capacity")).is_some() {
                 continue;
             }
             bail!("{path}: `{key}` is not a setting; see `hopwire-loadgen {name} --help`");
@@ -75,14 +66,11 @@ pub fn parse(command: Command) -> Result<ArgMatches> {
 
 /// A value as a flag takes it: `a,b` for a list, and `a=1,b=2` for a table.
 fn words(value: &Value) -> String {
-    let parts: Vec<_> = match value {
-        Value::String(text) => vec![text.clone()],
-        Value::Array(values) => values.iter().map(words).collect(),
-        Value::Table(table) => table
-            .iter()
-            .map(|(key, value)| format!("{key}={}", words(value)))
-            .collect(),
-        other => vec![other.to_string()],
-    };
-    parts.join(",")
+    let pair = |(key, value)| format!("{key}={}", words(value));
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(values) => values.iter().map(words).join(","),
+        Value::Table(table) => table.iter().map(pair).join(","),
+        other => other.to_string(),
+    }
 }

@@ -2,12 +2,13 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::api::Api;
+use crate::api::{Api, plain_link};
 use crate::engine::{Driver, Load};
 use crate::figure::number;
 use crate::options::{Span, count_to};
@@ -174,12 +175,8 @@ impl Workload {
             traffic.links = self.links(apis.first().context("give --url")?)?;
         }
         // A warm-up would use up the very links that are to be cold.
-        let warm_up = if traffic.share(&[Kind::Cold]) > 0.0 {
-            0
-        } else {
-            1
-        };
-        let warm_up = Span(std::time::Duration::from_secs(warm_up));
+        let has_cold = traffic.share(&[Kind::Cold]) > 0.0;
+        let warm_up = Span(Duration::from_secs(if has_cold { 0 } else { 1 }));
         let load = Load {
             servers,
             admin,
@@ -202,7 +199,7 @@ impl Workload {
             self.links = links.all().len();
             return Ok(links);
         }
-        let seeded = server.seed(self.links)?;
+        let seeded = server.seed(self.links, plain_link)?;
         eprintln!("seeded {} links on {server:?}", number(self.links as f64));
         if let Some(path) = &self.save_links {
             list::write(path, &seeded)?;

@@ -48,10 +48,8 @@ impl FromIterator<Link> for Links {
 
 impl Links {
     pub fn of(seeded: &[Seeded]) -> Self {
-        seeded
-            .iter()
-            .map(|link| Link::new(&link.code, Some(&link.url)))
-            .collect()
+        let link = |link: &Seeded| Link::new(&link.code, Some(&link.url));
+        seeded.iter().map(link).collect()
     }
 
     pub fn all(&self) -> &[Link] {

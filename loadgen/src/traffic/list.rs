@@ -23,11 +23,8 @@ pub fn escape(code: &str) -> String {
 }
 
 pub fn read(path: &Path) -> Result<Links> {
-    let links = parse(&files::read_text(path)?);
-    Ok(links
-        .with_context(|| path.display().to_string())?
-        .into_iter()
-        .collect())
+    let links = parse(&files::read_text(path)?).with_context(|| path.display().to_string())?;
+    Ok(Links::from_iter(links))
 }
 
 pub fn write(path: &Path, links: &[Seeded]) -> Result<()> {
@@ -70,9 +67,7 @@ fn parse(text: &str) -> Result<Vec<Link>> {
         let code = code.filter(|code| !code.is_empty());
         let code = code.with_context(|| format!("line {line} has no code"))?;
         let code = percent_decode_str(code).decode_utf8_lossy();
-        let url = url
-            .and_then(|url| row.get(url))
-            .filter(|url| !url.is_empty());
+        let url = url.and_then(|at| row.get(at)).filter(|url| !url.is_empty());
         links.push(Link::new(&escape(&code), url));
     }
     ensure!(!links.is_empty(), "there are no links in it");

@@ -47,14 +47,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [
-        Self::Redirect,
-        Self::Cold,
-        Self::Unknown,
-        Self::Create,
-        Self::Batch,
-        Self::Acquire,
-    ];
+    pub const COUNT: usize = Self::Acquire as usize + 1;
 
     pub fn is_api_call(self) -> bool {
         matches!(self, Self::Create | Self::Batch | Self::Acquire)
@@ -161,7 +154,8 @@ pub struct Stream<'a> {
     short_url: memmem::Finder<'static>,
     guesses: u64,
     lucky_guesses: u64,
-    acquired: Vec<u64>,
+    /// The hashes of the codes that were acquired.
+    pub acquired: Vec<u64>,
 }
 
 impl Stream<'_> {
@@ -272,10 +266,6 @@ impl Stream<'_> {
             self.acquired.extend(hashes);
         }
         codes.len() == self.traffic.acquire_count
-    }
-
-    pub fn into_acquired(self) -> Vec<u64> {
-        self.acquired
     }
 }
 

@@ -48,6 +48,11 @@ impl Figure {
         }
     }
 
+    /// The median of the ratios, sample by sample.
+    pub fn ratio(name: &str, over: &[f64], under: &[f64]) -> Self {
+        Self::new(name, "×", over.iter().zip(under).map(|(a, b)| a / b))
+    }
+
     /// For a figure of a whole run, whose samples only give its noise.
     pub fn of(self, value: f64) -> Self {
         let value = round(value);
@@ -132,6 +137,15 @@ impl Figure {
             self.note.clone(),
         ]
     }
+}
+
+/// Puts `prefix` before the name of each.
+pub fn prefixed(prefix: &str, figures: impl IntoIterator<Item = Figure>) -> Vec<Figure> {
+    let mut figures = Vec::from_iter(figures);
+    for figure in &mut figures {
+        figure.name = format!("{prefix}: {}", figure.name);
+    }
+    figures
 }
 
 pub const COLUMNS: [&str; 6] = ["Figure", "Measured", "Noise", "Target", "Result", "Note"];

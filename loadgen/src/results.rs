@@ -69,6 +69,12 @@ impl Results {
             rates: Vec::new(),
         }
     }
+
+    /// Adds a curve of latency by percentile.
+    pub fn plot(&mut self, plot: &str, name: &str, latencies: &Latencies) {
+        let curve = Curve::of_percentiles(plot, name, latencies);
+        self.percentiles.push(curve);
+    }
 }
 
 /// Marked as dirty if anything differs from it but the results themselves.

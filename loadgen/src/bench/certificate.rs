@@ -9,7 +9,7 @@ use hopwire_services::Authority;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::ring::{cipher_suite, kx_group};
 
-use super::rig::Rig;
+use super::Bench;
 use crate::api::Api;
 use crate::tls::{self, Tls};
 
@@ -21,9 +21,9 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub fn issue(rig: &Rig) -> Result<Self> {
+    pub fn issue(bench: &Bench) -> Result<Self> {
         let made = Self {
-            folder: rig.path("tls"),
+            folder: bench.path("tls"),
             authority: Authority::create(),
         };
         fs::create_dir(&made.folder)?;

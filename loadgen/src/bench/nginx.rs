@@ -10,8 +10,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::certificate::Certificate;
-use super::process::Server;
-use super::rig::Rig;
+use super::{Bench, POLL, Server};
 use crate::api::{Api, Seeded};
 
 /// A `map` ignores case, and refuses two keys that differ in nothing else. Among a million
@@ -22,12 +21,12 @@ pub fn drop_case_twins(links: &mut Vec<Seeded>) {
 }
 
 pub fn start(
-    rig: &Rig,
+    bench: &Bench,
     program: &Path,
     links: &[Seeded],
     tls: Option<&(Certificate, SocketAddr)>,
 ) -> Result<Server> {
-    let address = rig.free_address();
+    let address = bench.free_address();
     let mut map = String::new();
     for Seeded { code, url } in links {
         writeln!(map, "/{code} \"{url}\";")?;
@@ -68,14 +67,14 @@ http {{
 }}
 "#
     );
-    let folder = rig.path("nginx");
+    let folder = bench.path("nginx");
     fs::create_dir_all(&folder)?;
     fs::write(folder.join("nginx.conf"), config)?;
     let mut command = Command::new(program);
     command.arg("-p").arg(folder);
     command.args(["-c", "nginx.conf", "-e", "stderr"]);
-    let server = rig.start("nginx", command, Api::at(address, None))?;
-    server.wait_until("answer", super::rig::POLL, |api| {
+    let server = bench.start("nginx", command, Api::at(address, None))?;
+    server.wait_until("answer", POLL, |api| {
         Ok(api.request("GET", "/", None).is_ok())
     })?;
     Ok(server)

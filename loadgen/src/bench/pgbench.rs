@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::rig::Rig;
+use super::Bench;
 use super::stack::Stack;
 use crate::engine::Latencies;
 use crate::{interrupt, machine};
@@ -27,10 +27,11 @@ pub enum Way {
 }
 
 pub struct Pgbench<'a> {
-    rig: &'a Rig,
+    bench: &'a Bench,
     url: String,
 }
 
+/// How links were made, and the CPU time of the program that made them.
 pub struct Outcome {
     pub rate: f64,
     pub latencies: Latencies,
@@ -39,9 +40,9 @@ pub struct Outcome {
 
 impl<'a> Pgbench<'a> {
     /// Makes a database that holds as many links as Hopwire's.
-    pub fn prepare(rig: &'a Rig, stack: &Stack) -> Self {
+    pub fn prepare(bench: &'a Bench, stack: &Stack) -> Self {
         let url = stack.postgres.create_database("pgbench");
-        let links = rig.options.links;
+        let links = bench.options.links;
         let schema = format!(
             "CREATE TABLE links (code TEXT NOT NULL, url TEXT NOT NULL, created_at TIMESTAMPTZ DEFAULT now());
              CREATE TABLE outbox (id BIGSERIAL PRIMARY KEY, event JSON NOT NULL);
@@ -51,12 +52,12 @@ impl<'a> Pgbench<'a> {
         stack.postgres.sql_in("pgbench", &schema);
         stack.postgres.sql_in("pgbench", "VACUUM ANALYZE");
         stack.postgres.sql("CHECKPOINT");
-        Self { rig, url }
+        Self { bench, url }
     }
 
     /// With a rate, latency runs from when each link was due.
     pub fn run(&self, way: Way, rate: Option<f64>) -> Result<Outcome> {
-        let seconds = self.rig.options.duration.0.as_secs_f64().ceil();
+        let seconds = self.bench.options.duration.0.as_secs_f64().ceil();
         // Its clock runs while its clients connect, which on a busy machine can take all the time.
         for factor in [1.0, 4.0, 16.0] {
             if let Some(outcome) = self.run_for(factor * seconds, way, rate)? {
@@ -77,29 +78,24 @@ impl<'a> Pgbench<'a> {
                  INSERT INTO outbox (event) SELECT to_json(link) FROM link;\n"
             ),
         };
-        let folder = tempfile::tempdir_in(self.rig.path(""))?;
+        let folder = tempfile::tempdir_in(self.bench.path(""))?;
         fs::write(folder.path().join("link.sql"), script)?;
         let mut command = Command::new(hopwire_services::program("pgbench"));
-        command.args([
-            "--no-vacuum",
-            "--protocol=prepared",
-            "--file=link.sql",
-            "--log",
-        ]);
+        command.args(["--no-vacuum", "--protocol=prepared", "--log"]);
         command.args([format!("--client={CLIENTS}"), format!("--time={seconds}")]);
+        command.arg("--file=link.sql");
+        command.args(rate.map(|rate| format!("--rate={rate}")));
         command
-            .args(rate.map(|rate| format!("--rate={rate}")))
-            .arg(&self.url);
+            .arg(&self.url)
+            .current_dir(&folder)
+            .env("LC_ALL", "C");
         let children_cpu = || machine::process_times(process::id()).unwrap_or_default().1;
         let before = children_cpu();
-        let output = command.current_dir(&folder).env("LC_ALL", "C").output()?;
+        let output = command.output()?;
         let cpu = children_cpu() - before;
         interrupt::check()?;
-        ensure!(
-            output.status.success(),
-            "pgbench failed: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "pgbench failed: {complaint}");
         let printed = String::from_utf8_lossy(&output.stdout);
         let rate = printed
             .lines()

@@ -12,26 +12,21 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::process::Server;
-use super::rig::{self, POLL, Rig, RigOptions};
 use super::stack::Stack;
-use super::turns::{Entrant, Turns};
-use super::usual_way;
+use super::{Bench, BenchOptions, POLL, Server, usual_way};
 use crate::engine::KEPT_UP;
-use crate::figure::Figure;
-use crate::options::{self, name_of};
-use crate::results::{Curve, Results};
+use crate::figure::{Figure, prefixed};
+use crate::options;
+use crate::results::Results;
 use crate::traffic::{Keys, Kind, Link, Traffic};
 
 const TARGET_MICROS: f64 = 1_000.0;
 /// Where a local pool's codes come from, and the counter of each.
-const SOURCES: [(&str, &str); 3] = [
-    ("Redis", "hopwire_pool_served_codes_total{tier=\"redis\"}"),
-    (
-        "the table",
-        "hopwire_pool_served_codes_total{tier=\"store\"}",
-    ),
-    ("the spot", "hopwire_pool_spot_codes_total"),
+const SOURCES: [&str; 3] = ["Redis", "the table", "the spot"];
+const COUNTERS: [&str; 3] = [
+    "hopwire_pool_served_codes_total{tier=\"redis\"}",
+    "hopwire_pool_served_codes_total{tier=\"store\"}",
+    "hopwire_pool_spot_codes_total",
 ];
 
 #[derive(clap::Args, Serialize)]
@@ -44,7 +39,7 @@ pub struct Pools {
     rate: f64,
     #[command(flatten)]
     #[serde(flatten)]
-    rig: RigOptions,
+    bench: BenchOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
@@ -70,126 +65,101 @@ enum Row {
 
 impl Pools {
     pub fn run(&self) -> Result<ExitCode> {
-        let mut rig = Rig::new(&self.rig, Results::new("Pools", self))?;
-        let stack = Stack::start(&rig);
-        for row in rig::chosen(&self.only) {
-            let name = name_of(&row);
-            eprintln!("measuring {name}");
+        let mut bench = Bench::new(&self.bench, Results::new("Pools", self))?;
+        let stack = Stack::start(&bench);
+        for row in super::chosen(&self.only) {
+            let name = super::announce(&row);
             match row {
-                Row::Floor => self.floor(&mut rig, &stack)?,
-                Row::Create => usual_way::measure(&mut rig, &stack)?,
-                path => self.acquire(&mut rig, &stack, path, &name)?,
+                Row::Floor => self.floor(&mut bench, &stack)?,
+                Row::Create => usual_way::measure(&mut bench, &stack)?,
+                path => self.acquire(&mut bench, &stack, path, &name)?,
             }
         }
-        rig.finish()
+        bench.finish()
     }
 
-    fn paced<'a>(&self, rig: &Rig, server: &'a Server, traffic: Traffic) -> Entrant<'a> {
-        Entrant::new(rig, server, traffic).at_rate(self.rate)
-    }
-
-    fn floor(&self, rig: &mut Rig, stack: &Stack) -> Result<()> {
+    fn floor(&self, bench: &mut Bench, stack: &Stack) -> Result<()> {
         let target = "https://example.com/";
-        let floor = rig.floor(target)?;
+        let floor = bench.floor(target)?;
         let links = [Link::new("floor", Some(target))].into_iter().collect();
-        let floor = self.paced(rig, &floor, Traffic::visits(&links, Keys::Even));
+        let floor = bench.visits(&floor, &links, Keys::Even).at_rate(self.rate);
         stack.settle();
         floor.warm_up()?;
-        let turns = floor.rounds(rig)?;
-        rig.results
-            .figures
-            .push(turns.percentile("floor: p99", 99.0));
-        add_curve(rig, "floor", &turns);
+        let (rounds, results) = (floor.rounds(bench)?, &mut bench.results);
+        results.figures.push(rounds.percentile("floor: p99", 99.0));
+        results.plot("Acquire", "floor", &rounds.total().latencies());
         Ok(())
     }
 
-    fn acquire(&self, rig: &mut Rig, stack: &Stack, path: Row, name: &str) -> Result<()> {
-        let node = self.node_for(rig, stack, path, name)?;
+    fn acquire(&self, bench: &mut Bench, stack: &Stack, path: Row, name: &str) -> Result<()> {
+        let node = self.node_for(bench, stack, path, name)?;
         stack.settle();
-        let sources = || -> Result<Vec<f64>> {
+        let sources = || {
             let metrics = node.api.metrics()?;
             // A node without Redis has no counter for it.
-            Ok(SOURCES
-                .iter()
-                .map(|source| metrics.sum(source.1).unwrap_or(0.0))
-                .collect())
+            anyhow::Ok(COUNTERS.map(|counter| metrics.sum(counter).unwrap_or(0.0)))
         };
-        let entrant = self.paced(rig, &node, Traffic::of(Kind::Acquire));
+        let case = bench.case(&node, Traffic::of(Kind::Acquire));
+        let case = case.at_rate(self.rate);
         // From before the warm-up, which may lease all that short rounds go on to use.
         let before = sources()?;
-        let held = (node.api.metrics()?).sum("hopwire_pool_size{tier=\"local\"}")?;
-        let measure = || {
-            entrant.warm_up()?;
-            entrant.rounds(rig)
-        };
-        let turns = match path {
+        let held = node.api.metric("hopwire_pool_size{tier=\"local\"}")?;
+        let measure = || case.warm_up().and_then(|()| case.rounds(bench));
+        let rounds = match path {
             Row::RedisEmpty => while_flushing(stack.redis.address(), measure)?,
             _ => measure()?,
         };
-        let asked = turns.total().right as f64;
+        let asked = rounds.total().right as f64;
         if path != Row::Spot && asked > held {
             // No acquire waits for a lease, so on a busy machine the first may still be under way.
             node.wait_until("lease codes", POLL, |_| Ok(sources()?[..2] != before[..2]))?;
         }
-        let taken: Vec<_> = sources()?
-            .iter()
-            .zip(before)
-            .map(|(now, then)| now - then)
-            .collect();
+        let after = sources()?;
+        let taken = [0, 1, 2].map(|source| after[source] - before[source]);
         let all = taken.iter().sum::<f64>();
-        let shares: Vec<_> = taken
-            .iter()
-            .map(|codes| 100.0 * codes / all.max(1.0))
-            .collect();
-        let split = SOURCES
-            .iter()
-            .zip(&shares)
-            .map(|(source, share)| format!("{share:.0}% {}", source.0));
+        let shares = taken.map(|codes| 100.0 * codes / all.max(1.0));
+        let split = [0, 1, 2].map(|source| format!("{:.0}% {}", shares[source], SOURCES[source]));
         let (this_way, split) = match path {
             Row::Local => (100.0 * (1.0 - all / asked).max(0.0), String::new()),
             Row::Redis => (shares[0], String::new()),
             Row::Spot => (shares[2], String::new()),
-            _ => (shares[1], split.collect::<Vec<_>>().join(", ")),
+            _ => (shares[1], split.join(", ")),
         };
         // Between two flushes Redis is refilled, and serves some leases.
         let least = if path == Row::RedisEmpty { 25.0 } else { 50.0 };
-        let label = |what: &str| format!("{name}: {what}");
-        rig.results.figures.extend([
-            turns.percentile(&label("p99"), 99.0).at_most(TARGET_MICROS),
-            Figure::new(&label("acquires"), "/s", turns.rates()).at_least(KEPT_UP * self.rate),
+        let mut figures = vec![
+            rounds.percentile("p99", 99.0).at_most(TARGET_MICROS),
+            Figure::new("acquires", "/s", rounds.rates()).at_least(KEPT_UP * self.rate),
             // Without this, a row could pass by never taking its path.
-            Figure::new(&label("codes by this path"), "%", [this_way])
+            Figure::new("codes by this path", "%", [this_way])
                 .at_least(least)
                 .note(split),
-        ]);
+        ];
         if path == Row::Redis {
-            let lease = node
-                .api
-                .metrics()?
-                .sum("hopwire_pool_take_p99_seconds{tier=\"redis\"}")?;
-            let lease = Figure::new(&label("p99 of a lease"), "µs", [lease * 1e6]);
-            rig.results
-                .figures
-                .push(lease.at_most(TARGET_MICROS).note("by the node's own clock"));
+            let p99 = "hopwire_pool_take_p99_seconds{tier=\"redis\"}";
+            let lease = Figure::new("p99 of a lease", "µs", [node.api.metric(p99)? * 1e6]);
+            figures.push(lease.at_most(TARGET_MICROS).note("by the node's own clock"));
         }
         if path == Row::RedisDown {
             stack.redis.start_again();
         }
-        add_curve(rig, name, &turns);
+        let results = &mut bench.results;
+        results.figures.extend(prefixed(name, figures));
+        results.plot("Acquire", name, &rounds.total().latencies());
         Ok(())
     }
 
     /// A node of a new installation, with its pools filled and then its path forced.
-    fn node_for(&self, rig: &mut Rig, stack: &Stack, path: Row, name: &str) -> Result<Server> {
-        let config = rig.path("pool.toml");
-        let seconds = self.rig.duration.0.as_secs_f64() * (self.rig.rounds + 1) as f64 * 1.25;
+    fn node_for(&self, bench: &mut Bench, stack: &Stack, path: Row, name: &str) -> Result<Server> {
+        let config = bench.path("pool.toml");
+        let seconds = self.bench.duration.0.as_secs_f64() * (self.bench.rounds + 1) as f64 * 1.25;
         let enough = (self.rate * seconds).clamp(2e3, 1e7) as u64;
         let large = format!("[pool]\nlocal_size = {enough}\nmin_threshold = 1\n");
         fs::write(&config, if path == Row::Local { &large } else { "" })?;
         let database = stack.postgres.create_database(name);
         let config = ["--config", &config.to_string_lossy()];
-        let node = stack.node(rig, name, &database, path != Row::Table, &config)?;
-        rig.note_driver(&node)?;
+        let node = stack.node(bench, name, &database, path != Row::Table, &config)?;
+        bench.note_driver(&node)?;
         node.wait_until("fill its pools", POLL, |api| {
             let metrics = api.metrics()?;
             let local = |name| metrics.sum(&format!("hopwire_pool_{name}{{tier=\"local\"}}"));
@@ -206,11 +176,6 @@ impl Pools {
         }
         Ok(node)
     }
-}
-
-fn add_curve(rig: &mut Rig, name: &str, turns: &Turns) {
-    let curve = Curve::of_percentiles("Acquire", name, &turns.total().latencies());
-    rig.results.percentiles.push(curve);
 }
 
 /// The generator of codes refills a flushed Redis at once, so it must be flushed again and again.

@@ -3,59 +3,41 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::process::Server;
-use super::rig::Rig;
-use super::turns::Entrant;
-use crate::figure::Figure;
-use crate::traffic::{Keys, Links, Traffic};
+use super::Bench;
+use crate::api::plain_link;
+use crate::figure::{Figure, prefixed};
+use crate::traffic::{Keys, Links};
 
 /// With four targets each, a million would not fit the default cache.
 const MOST_LINKS: usize = 100_000;
 const BLOCKED_HOSTS: usize = 1_000;
 
-pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
-    let start = |name, link: fn(String) -> Value| -> Result<(Server, Links)> {
-        let server = rig.hopwire(name, &[])?;
-        let seeded = server.api.seed(rig.options.links.min(MOST_LINKS), link)?;
-        Ok((server, Links::of(&seeded)))
+pub fn measure(bench: &Bench) -> Result<Vec<Figure>> {
+    let start = |name, link: fn(String) -> Value| {
+        let server = bench.hopwire(name, &[])?;
+        let seeded = server.api.seed(bench.options.links.min(MOST_LINKS), link)?;
+        anyhow::Ok((server, Links::of(&seeded)))
     };
-    let plain = |url| json!({ "url": url });
     // Every target is the same, so that `Location` can still be checked. Few visitors meet the
     // first two rules, so most visits go through all three.
     let with_rules = |url| {
         let split = json!([{ "url": url }, { "url": url }]);
         json!({ "url": url, "rules": [{ "system": "chromeos", "url": url }, { "language": "is", "url": url }, { "split": split }] })
     };
-    let servers = [
-        ("plain", start("plain", plain)?),
-        ("rules", start("rules", with_rules)?),
-        ("guarded", start("guarded", plain)?),
-    ];
+    let plain = start("plain", plain_link)?;
+    let rules = start("rules", with_rules)?;
+    let guarded = start("guarded", plain_link)?;
 
-    let (guarded, hosts) = (
-        &servers[2].1.0.api,
-        (0..BLOCKED_HOSTS).map(|n| format!("blocked-{n}.example")),
-    );
-    guarded.call(
-        "POST",
-        "/api/v1/blocked-hosts",
-        Some(&json!({ "hosts": hosts.collect::<Value>() })),
-    )?;
-    guarded.call(
-        "POST",
-        "/api/v1/domains",
-        Some(&json!({ "host": "other.example" })),
-    )?;
+    let api = &guarded.0.api;
+    let hosts = Value::from_iter((0..BLOCKED_HOSTS).map(|n| format!("blocked-{n}.example")));
+    api.post("/api/v1/blocked-hosts", &json!({ "hosts": hosts }))?;
+    api.post("/api/v1/domains", &json!({ "host": "other.example" }))?;
 
-    let entrants = servers.each_ref().map(|(name, (server, links))| {
-        Entrant::new(rig, server, Traffic::visits(links, Keys::Zipf)).named(name)
-    });
-    let [plain, rules, guarded] = rig.take_turns(entrants)?;
-    Ok(vec![
-        plain.rate("rules"),
-        rules.rate_against("rules", &plain).at_least(0.9),
-        guarded
-            .rate_against("blocked hosts and a second domain", &plain)
-            .at_least(0.99),
-    ])
+    let cases = [("plain", &plain), ("rules", &rules), ("guarded", &guarded)]
+        .map(|(name, (server, links))| bench.visits(server, links, Keys::Zipf).named(name));
+    let [plain, rules, guarded] = bench.interleave(cases)?;
+    let rules = [plain.rate(), rules.rate_against(&plain).at_least(0.9)];
+    let guarded = [guarded.rate_against(&plain).at_least(0.99)];
+    let guarded = prefixed("blocked hosts and a second domain", guarded);
+    Ok([prefixed("rules", rules), guarded].concat())
 }

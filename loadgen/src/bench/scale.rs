@@ -7,19 +7,16 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::json;
 
-use super::process::Server;
-use super::rig::{self, Rig, RigOptions};
-use super::turns::Entrant;
-use crate::figure::{Better, Figure, median, number};
+use super::{Bench, BenchOptions, DATA, Server};
+use crate::api::plain_link;
+use crate::figure::{Better, Figure, median, number, prefixed};
 use crate::files;
 use crate::machine::{self, MIB};
 use crate::options::name_of;
-use crate::results::{Curve, Results};
-use crate::traffic::{Keys, Link, Links, Traffic};
+use crate::results::Results;
+use crate::traffic::{Keys, Link, Links};
 
-const DATA: &str = "hopwire";
 /// What a seeded link takes in the cache. The figures show what share of them it came to hold.
 const CACHED_LINK_BYTES: usize = 112;
 const SMALLEST_CACHE_BYTES: usize = 1 << 20;
@@ -30,29 +27,29 @@ const SMALLEST_CACHE_BYTES: usize = 1 << 20;
 pub struct Scale {
     #[command(flatten)]
     #[serde(flatten)]
-    rig: RigOptions,
+    bench: BenchOptions,
 }
 
 impl Scale {
     pub fn run(&self) -> Result<ExitCode> {
         let title = "Many links, a tenth of them cached";
-        let mut rig = Rig::new(&self.rig, Results::new(title, self))?;
-        let bytes = SMALLEST_CACHE_BYTES.max(self.rig.links * CACHED_LINK_BYTES / 10);
+        let mut bench = Bench::new(&self.bench, Results::new(title, self))?;
+        let bytes = SMALLEST_CACHE_BYTES.max(self.bench.links * CACHED_LINK_BYTES / 10);
         let cache = format!("--cache-size={bytes}B");
-        let links = seed(&mut rig, &cache)?;
-        let server = start(&mut rig, &cache)?;
+        let links = seed(&mut bench, &cache)?;
+        let server = start(&mut bench, &cache)?;
         for keys in [Keys::Zipf, Keys::Even] {
-            redirects(&mut rig, &server, &links, keys)?;
+            redirects(&mut bench, &server, &links, keys)?;
         }
-        rig.finish()
+        bench.finish()
     }
 }
 
 /// Shows them at once too, since the whole takes minutes.
-fn add(rig: &mut Rig, figures: impl IntoIterator<Item = Figure>) {
+fn add(bench: &mut Bench, figures: impl IntoIterator<Item = Figure>) {
     for figure in figures {
         eprintln!("{}: {}", figure.name, figure.show(figure.value));
-        rig.results.figures.push(figure);
+        bench.results.figures.push(figure);
     }
 }
 
@@ -60,16 +57,15 @@ fn cost(name: &str, unit: &str, value: f64) -> Figure {
     Figure::new(name, unit, [value]).better(Better::Lower)
 }
 
-fn seed(rig: &mut Rig, cache: &str) -> Result<Links> {
-    let (server, count) = (rig.hopwire(DATA, &[cache])?, rig.options.links);
-    rig::warm(&server)?;
-    rig.note_driver(&server)?;
+fn seed(bench: &mut Bench, cache: &str) -> Result<Links> {
+    let (server, count) = (bench.hopwire(DATA, &[cache])?, bench.options.links);
+    server.wait_warm()?;
+    bench.note_driver(&server)?;
     eprintln!("seeding {} links", number(count as f64));
     let (mut links, began) = (Vec::with_capacity(count), Instant::now());
     // How many links there were, and when, after each batch.
     let mut marks = vec![(0, 0.0)];
-    let plain = |url| json!({ "url": url });
-    server.api.seed_in_batches(count, plain, |batch| {
+    server.api.seed_in_batches(count, plain_link, |batch| {
         links.extend(batch.iter().map(|it| Link::new(&it.code, Some(&it.url))));
         marks.push((links.len(), began.elapsed().as_secs_f64()));
     })?;
@@ -84,7 +80,7 @@ fn seed(rig: &mut Rig, cache: &str) -> Result<Links> {
         let rate = (end.0 - start.0) as f64 / (end.1 - start.1);
         Figure::new(name, "/s", [rate]).better(Better::Higher)
     };
-    let bytes = bytes_in(&rig.path(DATA))? as f64;
+    let bytes = bytes_in(&bench.path(DATA))? as f64;
     let figures = [
         cost("seed: time", "s", seconds).note(format!("server {:.0}% busy", 100.0 * cpu / seconds)),
         rate("seed: the first tenth", 0),
@@ -93,58 +89,54 @@ fn seed(rig: &mut Rig, cache: &str) -> Result<Links> {
         cost("disk: all links", "MiB", bytes / MIB).note("with the events of the last minutes"),
         cost("disk: a link", "bytes", bytes / count as f64),
     ];
-    add(rig, figures);
+    add(bench, figures);
     Ok(links.into_iter().collect())
 }
 
-fn start(rig: &mut Rig, cache: &str) -> Result<Server> {
-    let server = rig.hopwire(DATA, &[cache])?;
-    rig::ready(&server)?;
+fn start(bench: &mut Bench, cache: &str) -> Result<Server> {
+    let server = bench.hopwire(DATA, &[cache])?;
+    server.wait_ready()?;
     let ready = server.started.elapsed().as_secs_f64();
-    rig::warm(&server)?;
+    server.wait_warm()?;
     let figures = [
         cost("start: ready", "ms", ready * 1e3),
         cost("start: warm", "s", server.started.elapsed().as_secs_f64()),
         cost("start: memory", "MiB", server.resident_mib()?),
     ];
-    add(rig, figures);
+    add(bench, figures);
     Ok(server)
 }
 
-fn redirects(rig: &mut Rig, server: &Server, links: &Links, keys: Keys) -> Result<()> {
+fn redirects(bench: &mut Bench, server: &Server, links: &Links, keys: Keys) -> Result<()> {
     let row = name_of(&keys);
-    let label = |what| format!("{row}: {what}");
-    let metric = |name| server.api.metrics()?.sum(name);
-    let entrant = || Entrant::new(rig, server, Traffic::visits(links, keys));
+    let metric = |name| server.api.metric(name);
+    let case = || bench.visits(server, links, keys);
     server.forget_peak_memory()?;
-    let mut settling = entrant();
-    settling.load.duration = rig.options.soak.0;
-    settling.turn()?;
+    case().lasting(bench.options.soak.0).run()?;
 
     let slow_before = metric("hopwire_slow_visits_total")?;
-    let full = entrant().rounds(rig)?;
+    let full = case().rounds(bench)?;
     let slow = metric("hopwire_slow_visits_total")? - slow_before;
     let hits = 100.0 * (1.0 - slow / full.total().right as f64);
-    let half = entrant().at_rate(median(full.rates()) / 2.0).rounds(rig)?;
+    let half = case().at_rate(median(full.rates()) / 2.0).rounds(bench)?;
     let cached = 100.0 * metric("hopwire_cache_links")? / links.all().len() as f64;
     let waiting = metric("hopwire_clicks_spooled_total")? - metric("hopwire_clicks_folded_total")?;
 
-    add(rig, full.ours(&row));
-    let p99 = half.percentile(&label("p99 at half that rate"), 99.0);
-    let disk = bytes_in(&rig.path(DATA))? as f64 / MIB;
+    add(bench, prefixed(&row, full.ours()));
+    let p99 = half.percentile("p99 at half that rate", 99.0);
+    let disk = bytes_in(&bench.path(DATA))? as f64 / MIB;
     let served = format!("of {} so far", number(server.visits.get() as f64));
     let figures = [
         p99.better(Better::Lower),
-        Figure::new(&label("answered from memory"), "%", [hits]).better(Better::Higher),
-        Figure::new(&label("links cached"), "%", [cached]),
-        cost(&label("peak memory"), "MiB", server.peak_mib()?),
-        Figure::new(&label("clicks not yet counted"), "", [waiting]).note(served),
-        Figure::new(&label("disk, with clicks"), "MiB", [disk]),
+        Figure::new("answered from memory", "%", [hits]).better(Better::Higher),
+        Figure::new("links cached", "%", [cached]),
+        cost("peak memory", "MiB", server.peak_mib()?),
+        Figure::new("clicks not yet counted", "", [waiting]).note(served),
+        Figure::new("disk, with clicks", "MiB", [disk]),
     ];
-    add(rig, figures);
+    add(bench, prefixed(&row, figures));
     let plot = "Many links, at half of full load";
-    let curve = Curve::of_percentiles(plot, &row, &half.total().latencies());
-    rig.results.percentiles.push(curve);
+    bench.results.plot(plot, &row, &half.total().latencies());
     Ok(())
 }
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use hopwire_services::{Kafka, Options, Postgres, Redis};
 
-use super::process::Server;
-use super::rig::{self, Rig};
+use super::{Bench, Server};
 use crate::machine;
 
 pub struct Stack {
@@ -16,8 +15,7 @@ pub struct Stack {
     pub kafka: Kafka,
 }
 
-/// Running totals of the services' work.
-#[derive(Clone, Copy)]
+/// What the services did.
 pub struct Work {
     /// Statements that Postgres ran, `BEGIN` and `COMMIT` among them.
     pub queries: f64,
@@ -25,9 +23,9 @@ pub struct Work {
 }
 
 impl Stack {
-    pub fn start(rig: &Rig) -> Self {
+    pub fn start(bench: &Bench) -> Self {
         eprintln!("starting Postgres, Redis and Kafka");
-        let anywhere = || Options::new().cores(&rig.cores);
+        let anywhere = || Options::new().cores(&bench.cores);
         let counting = ["-c", "shared_preload_libraries=pg_stat_statements"];
         let postgres = Postgres::start_with(&anywhere().args(counting));
         postgres.sql("CREATE EXTENSION pg_stat_statements");
@@ -42,7 +40,7 @@ impl Stack {
     /// A warm node on that database and Kafka, and on Redis if asked.
     pub fn node(
         &self,
-        rig: &Rig,
+        bench: &Bench,
         name: &str,
         database: &str,
         redis: bool,
@@ -53,8 +51,8 @@ impl Stack {
         if redis {
             arguments.extend(["--redis-url", &redis_url]);
         }
-        let node = rig.hopwire(name, &[&arguments, extra].concat())?;
-        rig::warm(&node)?;
+        let node = bench.hopwire(name, &[&arguments, extra].concat())?;
+        node.wait_warm()?;
         Ok(node)
     }
 
@@ -75,13 +73,8 @@ impl Stack {
         let (queries, cpu) = (self.queries()?, self.cpu());
         let outcome = job()?;
         let cpu = self.cpu().saturating_sub(cpu);
-        Ok((
-            outcome,
-            Work {
-                queries: self.queries()? - queries,
-                cpu,
-            },
-        ))
+        let queries = self.queries()? - queries;
+        Ok((outcome, Work { queries, cpu }))
     }
 
     fn queries(&self) -> Result<f64> {

@@ -2,18 +2,16 @@
 //! Hopwire also commits in groups, so it runs without its pool too, to tell the two gains apart.
 
 use std::fs;
-use std::time::Duration;
 
 use anyhow::Result;
 
+use super::Bench;
 use super::cluster::wait_for_outbox;
-use super::pgbench::{self, Pgbench, Way};
-use super::rig::Rig;
+use super::pgbench::{self, Outcome, Pgbench, Way};
 use super::stack::{Stack, Work};
-use super::turns::Entrant;
+use crate::api::plain_link;
 use crate::engine::Latencies;
-use crate::figure::{Better, Figure};
-use crate::results::Curve;
+use crate::figure::{Better, Figure, prefixed};
 use crate::traffic::{Kind, Traffic};
 
 /// Latency is compared at one rate, which every way can keep up.
@@ -25,95 +23,60 @@ const WAYS: [(&str, Option<&str>); 3] = [
     ("the usual way", None),
 ];
 
-struct Sample {
-    rate: f64,
-    latencies: Latencies,
-    /// Of Hopwire or pgbench.
-    cpu: Duration,
-    services: Work,
-}
-
-pub fn measure(rig: &mut Rig, stack: &Stack) -> Result<()> {
-    let config = rig.path("pools.toml");
+pub fn measure(bench: &mut Bench, stack: &Stack) -> Result<()> {
+    let config = bench.path("pools.toml");
     fs::write(&config, "[pools.off]\nenabled = false\n")?;
     let database = stack.postgres.create_database("creates");
-    let node = stack.node(
-        rig,
-        "creates",
-        &database,
-        true,
-        &["--config", &config.to_string_lossy()],
-    )?;
-    rig.note_driver(&node)?;
-    node.api.seed(rig.options.links, crate::api::plain_link)?;
+    let config = ["--config", &config.to_string_lossy()];
+    let node = stack.node(bench, "creates", &database, true, &config)?;
+    bench.note_driver(&node)?;
+    node.api.seed(bench.options.links, plain_link)?;
     wait_for_outbox(&node)?;
-    let pgbench = Pgbench::prepare(rig, stack);
-    let sample = |pool: Option<&str>, pace: Option<f64>| {
-        let ((rate, latencies, cpu), services) = stack.during(|| {
-            let Some(pool) = pool else {
-                let outcome = pgbench.run(Way::Usual, pace)?;
-                return Ok((outcome.rate, outcome.latencies, outcome.cpu));
-            };
-            let traffic = Traffic {
-                pool: Some(pool.into()),
-                ..Traffic::of(Kind::Create)
-            };
-            let mut entrant = Entrant::new(rig, &node, traffic).connections(pgbench::CLIENTS);
-            entrant.load.rate = pace;
-            let turn = entrant.turn()?;
-            wait_for_outbox(&node)?;
-            Ok((turn.tally.rate(), turn.tally.latencies(), turn.server_cpu))
-        })?;
-        anyhow::Ok(Sample {
-            rate,
-            latencies,
-            cpu,
-            services,
+    let pgbench = Pgbench::prepare(bench, stack);
+    let create = |pool: Option<&str>, pace: Option<f64>| {
+        let Some(pool) = pool else {
+            return pgbench.run(Way::Usual, pace);
+        };
+        let mut case = bench.case(&node, Traffic::of(Kind::Create));
+        (case.traffic.pool, case.load.rate) = (Some(pool.into()), pace);
+        let round = case.connections(pgbench::CLIENTS).run()?;
+        wait_for_outbox(&node)?;
+        Ok(Outcome {
+            rate: round.tally.rate(),
+            latencies: round.tally.latencies(),
+            cpu: round.server_cpu,
         })
     };
     let mut samples = WAYS.map(|_| (Vec::new(), Vec::new()));
-    for _ in 0..rig.options.rounds {
+    for _ in 0..bench.options.rounds {
         for ((_, pool), (full, paced)) in WAYS.iter().zip(&mut samples) {
-            full.push(sample(*pool, None)?);
-            paced.push(sample(*pool, Some(PACE))?);
+            full.push(stack.during(|| create(*pool, None))?);
+            paced.push(stack.during(|| create(*pool, Some(PACE)))?.0.latencies);
         }
     }
     for ((name, pool), (full, paced)) in WAYS.iter().zip(&samples) {
-        let judged = |better| {
-            if pool.is_some() {
-                better
-            } else {
-                Better::Neither
-            }
+        let per_link = |total: fn(&Outcome, &Work) -> f64| {
+            let links = |made: &Outcome| made.latencies.count().max(1) as f64;
+            (full.iter()).map(move |(made, work)| total(made, work) / links(made))
         };
-        let figure = |what: &str, unit, samples: &[Sample], of: &dyn Fn(&Sample) -> f64| {
-            Figure::new(
-                &format!("create, {name}: {what}"),
-                unit,
-                samples.iter().map(of),
-            )
-            .better(judged(Better::Lower))
-        };
-        let each = |total: f64, sample: &Sample| total / sample.latencies.count().max(1) as f64;
-        rig.results.figures.extend([
-            figure("links", "/s", full, &|s| s.rate).better(judged(Better::Higher)),
-            figure("CPU a link", "µs", full, &|s| {
-                each((s.cpu + s.services.cpu).as_secs_f64() * 1e6, s)
-            })
-            .note("services included"),
-            figure("queries a link", "", full, &|s| each(s.services.queries, s)),
-            figure("p50 at 2,000/s", "µs", paced, &|s| {
-                s.latencies.micros(50.0)
-            }),
-            figure("p99 at 2,000/s", "µs", paced, &|s| {
-                s.latencies.micros(99.0)
-            }),
-        ]);
+        let cpu = per_link(|made, work| (made.cpu + work.cpu).as_secs_f64() * 1e6);
+        let micros = |percentile| paced.iter().map(move |round| round.micros(percentile));
+        let mut figures = [
+            Figure::new("links", "/s", full.iter().map(|(made, _)| made.rate)),
+            Figure::new("CPU a link", "µs", cpu).note("services included"),
+            Figure::new("queries a link", "", per_link(|_, work| work.queries)),
+            Figure::new("p50 at 2,000/s", "µs", micros(50.0)),
+            Figure::new("p99 at 2,000/s", "µs", micros(99.0)),
+        ];
+        if pool.is_some() {
+            figures = figures.map(|figure| figure.better(Better::Lower));
+            figures[0].better = Better::Higher;
+        }
+        let figures = prefixed(&format!("create, {name}"), figures);
+        bench.results.figures.extend(figures);
         let mut all = Latencies::default();
-        paced.iter().for_each(|sample| all.add(&sample.latencies));
-        rig.results
-            .percentiles
-            .push(Curve::of_percentiles("Creates at 2,000/s", name, &all));
+        paced.iter().for_each(|round| all.add(round));
+        bench.results.plot("Creates at 2,000/s", name, &all);
     }
     Ok(())
 }

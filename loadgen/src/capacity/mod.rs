@@ -129,9 +129,7 @@ impl Capacity {
             results.rates.push(Curve::new(scenario, name, points));
         }
         if let Some(best) = trials.iter().find(|trial| trial.rate == rate) {
-            let latencies = best.tally.latencies();
-            let curve = Curve::of_percentiles("At the highest rate", scenario, &latencies);
-            results.percentiles.push(curve);
+            results.plot("At the highest rate", scenario, &best.tally.latencies());
         }
         results.driver = closed.driver;
         let basis = basis(&load, &traffic, rate, generator_limited);

@@ -5,18 +5,17 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use percent_encoding::percent_decode_str;
 
-use super::{DATA, grpc};
+use super::grpc;
 use crate::api::Api;
-use crate::bench::rig::Rig;
+use crate::bench::{Bench, DATA};
 use crate::figure::{Better, Figure};
 use crate::interrupt;
 
 const TABLE: &str = include_str!("table.txt");
 
 pub struct Caller {
-    pub rig: Rig,
+    pub bench: Bench,
     pub grpc: SocketAddr,
     pub variables: Vec<(&'static str, String)>,
     /// The console's cookie.
@@ -55,11 +54,14 @@ impl Caller {
         let line = format!("{}\t{cells}\n", figure.name);
         eprint!("{line}");
         self.tsv += &line;
-        self.rig.results.figures.push(figure.better(Better::Lower));
+        self.bench
+            .results
+            .figures
+            .push(figure.better(Better::Lower));
     }
 
     fn expand(&self, cell: &str, round: usize) -> String {
-        let cell = cell.replace("$key", &self.rig.key);
+        let cell = cell.replace("$key", &self.bench.key);
         let variables = self.variables.iter();
         let cell = variables.fold(cell, |cell, (name, value)| cell.replace(name, value));
         cell.replace("$round", &round.to_string())
@@ -70,17 +72,12 @@ impl Caller {
         let [right, call, body, header] = cells;
         let (verb, rest) = call.split_once(' ').context("the table has no call")?;
         if verb == "hopwire" {
-            fs::write(self.rig.path("input"), &body)?;
+            fs::write(self.bench.path("input"), &body)?;
         }
         let began = Instant::now();
         let (status, answer) = match verb {
             "hopwire" => self.command(api, rest)?,
-            "gRPC" => grpc::call(
-                api,
-                self.grpc,
-                rest,
-                &Vec::from_iter(percent_decode_str(&body)),
-            )?,
+            "gRPC" => grpc::call(api, self.grpc, rest, &body)?,
             _ => self.request(api, verb, rest, body, &header)?,
         };
         let millis = began.elapsed().as_secs_f64() * 1e3;
@@ -88,19 +85,23 @@ impl Caller {
         if verb != "hopwire" {
             return Ok((millis, None));
         }
-        let kib: u64 = fs::read_to_string(self.rig.path("peak"))?.trim().parse()?;
+        let kib: u64 = fs::read_to_string(self.bench.path("peak"))?
+            .trim()
+            .parse()?;
         Ok((millis, Some(kib / 1024)))
     }
 
     fn command(&self, api: &Api, arguments: &str) -> Result<(i32, Vec<u8>)> {
         // The kernel would count our own memory in the peak of a child of ours.
-        let mut command = self.rig.command("time");
+        let mut command = self.bench.command("time");
         command.args(["--format=%M", "--output=peak"]);
-        command.arg(&self.rig.binary).args(arguments.split(' '));
+        command.arg(&self.bench.binary).args(arguments.split(' '));
         command.env("HOPWIRE_URL", format!("{api:?}"));
-        command.env("HOPWIRE_DATA_DIR", self.rig.path(DATA));
-        command.current_dir(self.rig.path("."));
-        let output = command.stdin(File::open(self.rig.path("input"))?).output();
+        command.env("HOPWIRE_DATA_DIR", self.bench.path(DATA));
+        command.current_dir(self.bench.path("."));
+        let output = command
+            .stdin(File::open(self.bench.path("input"))?)
+            .output();
         let output = output.context("cannot start GNU time: run scripts/install-services")?;
         let status = output.status.code().context("a signal ended it")?;
         Ok((status, [output.stderr, output.stdout].concat()))

@@ -78,12 +78,10 @@ pub fn variables(api: &Api, links: usize, visited: &Links) -> Result<Vec<(&'stat
     }
     // The table's gRPC message states the length of this code.
     let busy = visited.all().iter().find(|it| it.code.len() == CODE_LENGTH);
+    let busy = busy.context("no link was visited")?;
     let urls = series(1000, "\n", "https://example.com/console$round/#");
     let mut all = vec![
-        (
-            "$busy",
-            busy.context("no link was visited")?.code.to_string(),
-        ),
+        ("$busy", busy.code.to_string()),
         // Near the middle, with a tag that no write touches.
         ("$quiet", code(links / 2 / TAGS * TAGS + 3)),
         ("$cyrillic", list::escape(&code(1))),

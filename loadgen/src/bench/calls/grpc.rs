@@ -4,18 +4,20 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
 use ureq::http::Request;
 
 use crate::api::{Api, CALL_TIMEOUT};
 
-/// The status, and the answer's message or else its complaint.
-pub fn call(api: &Api, at: SocketAddr, method: &str, message: &[u8]) -> Result<(i32, Vec<u8>)> {
+/// Takes a percent-encoded message. Gives the status, and the answer's message or else its complaint.
+pub fn call(api: &Api, at: SocketAddr, method: &str, escaped: &str) -> Result<(i32, Vec<u8>)> {
     let request = Request::post(format!("http://{at}/hopwire.v1.Links/{method}"))
         .header("authorization", api.authorization())
         .header("content-type", "application/grpc")
         .body(())?;
-    let frame = [&[0], &(message.len() as u32).to_be_bytes()[..], message].concat();
+    let message = Vec::from_iter(percent_decode_str(escaped));
+    let frame = [&[0], &(message.len() as u32).to_be_bytes()[..], &message].concat();
     let exchange = async {
         let socket = TcpStream::connect(at).await?;
         socket.set_nodelay(true)?;

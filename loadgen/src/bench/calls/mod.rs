@@ -15,15 +15,12 @@ use rustix::fs::{Advice, fadvise, sync};
 use serde::Serialize;
 
 use self::caller::Caller;
-use super::process::Server;
-use super::rig::{self, POLL, Rig, RigOptions};
-use super::turns::Entrant;
+use super::{Bench, BenchOptions, DATA, POLL, Server};
 use crate::figure::Figure;
 use crate::results::Results;
-use crate::traffic::{Keys, Links, Traffic};
+use crate::traffic::{Keys, Links};
 use crate::{files, options};
 
-const DATA: &str = "hopwire";
 const CLICKS_A_SECOND: f64 = 100_000.0;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
@@ -48,32 +45,32 @@ pub struct Calls {
     tsv: Option<PathBuf>,
     #[command(flatten)]
     #[serde(flatten)]
-    rig: RigOptions,
+    bench: BenchOptions,
 }
 
 impl Calls {
     pub fn run(&self) -> Result<ExitCode> {
-        let RigOptions { links, rounds, .. } = self.rig;
+        let BenchOptions { links, rounds, .. } = self.bench;
         ensure!(links >= 1000, "--links must be 1000 or more");
-        let rig = Rig::unpinned(&self.rig, Results::new("Single calls", self))?;
+        let bench = Bench::unpinned(&self.bench, Results::new("Single calls", self))?;
         let postgres = (self.store == Store::Postgres).then(Postgres::start);
         let mut caller = Caller {
-            grpc: rig.free_address(),
-            rig,
+            grpc: bench.free_address(),
+            bench,
             variables: Vec::new(),
             session: String::new(),
             tsv: "call\tfirst, ms\tmedian, ms\tpeak, MiB\n".into(),
         };
-        data::write_csv(&caller.rig.path("links.csv"), links)?;
+        data::write_csv(&caller.bench.path("links.csv"), links)?;
         // Writing it back would disturb the import.
         sync();
         let node = start(&caller, postgres.as_ref())?;
-        caller.rig.note_driver(&node)?;
+        caller.bench.note_driver(&node)?;
         caller.time(&node.api, "import", 1, "")?;
-        check_export(&caller.rig)?;
+        check_export(&caller.bench)?;
 
         let visited = data::visited(links);
-        click(&caller.rig, &node, &visited)?;
+        click(&caller.bench, &node, &visited)?;
         caller.variables = data::variables(&node.api, links, &visited)?;
         caller.time(&node.api, "reads", rounds, "")?;
         caller.time(&node.api, "writes", rounds, "")?;
@@ -85,13 +82,13 @@ impl Calls {
         caller.record(figure, &format!("\t\t{peak}"));
 
         node.stop()?;
-        go_cold(&caller.rig, postgres.as_ref())?;
+        go_cold(&caller.bench, postgres.as_ref())?;
         let node = start(&caller, postgres.as_ref())?;
         caller.time(&node.api, "reads", 1, "cold: ")?;
         if let Some(path) = &self.tsv {
             files::write(path, &caller.tsv)?;
         }
-        caller.rig.finish()
+        caller.bench.finish()
     }
 }
 
@@ -100,13 +97,13 @@ fn start(caller: &Caller, postgres: Option<&Postgres>) -> Result<Server> {
     let (grpc, database) = (caller.grpc.to_string(), postgres.map(Postgres::url));
     let mut arguments = vec!["--grpc-listen", &grpc];
     arguments.extend(database.iter().flat_map(|url| ["--database-url", url]));
-    let node = caller.rig.hopwire(DATA, &arguments)?;
-    rig::ready(&node)?;
+    let node = caller.bench.hopwire(DATA, &arguments)?;
+    node.wait_ready()?;
     Ok(node)
 }
 
-fn check_export(rig: &Rig) -> Result<()> {
-    let (path, links) = (rig.path("export.csv"), rig.options.links);
+fn check_export(bench: &Bench) -> Result<()> {
+    let (path, links) = (bench.path("export.csv"), bench.options.links);
     let mut rows = BufReader::new(File::open(&path)?).lines().skip(1);
     let rows = rows.try_fold(0, |count, row| row.map(|_| count + 1))?;
     ensure!(rows == links, "the export has {rows} links of {links}");
@@ -114,20 +111,20 @@ fn check_export(rig: &Rig) -> Result<()> {
 }
 
 /// Gives the statistics something to show, and waits until that work is over.
-fn click(rig: &Rig, node: &Server, links: &Links) -> Result<()> {
-    let mut visitors = Entrant::new(rig, node, Traffic::visits(links, Keys::Zipf));
+fn click(bench: &Bench, node: &Server, links: &Links) -> Result<()> {
+    let mut visitors = bench.visits(node, links, Keys::Zipf);
     visitors.load.rate = Some(CLICKS_A_SECOND);
-    visitors.turn()?;
+    visitors.run()?;
     node.wait_until("count its clicks", POLL, |api| {
-        Ok(api.metrics()?.sum("hopwire_clicks_folded_total")? >= node.visits.get() as f64)
+        Ok(api.metric("hopwire_clicks_folded_total")? >= node.visits.get() as f64)
     })?;
     sync();
     Ok(())
 }
 
 /// Drops the store from the kernel's cache, and from that of Postgres.
-fn go_cold(rig: &Rig, postgres: Option<&Postgres>) -> Result<()> {
-    let mut paths = files::under(&rig.path(DATA))?;
+fn go_cold(bench: &Bench, postgres: Option<&Postgres>) -> Result<()> {
+    let mut paths = files::under(&bench.path(DATA))?;
     if let Some(postgres) = postgres {
         postgres.stop();
         paths.extend(files::under(postgres.folder())?);

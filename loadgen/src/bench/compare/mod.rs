@@ -1,6 +1,6 @@
 //! `compare`: Hopwire on one core, beside nginx and the floor.
 
-mod races;
+mod peers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,18 +10,13 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use self::races::{Goal, Peers};
-use super::process::Server;
-use super::rig::{self, Rig, RigOptions};
-use super::turns::Entrant;
-use super::{clicks, nginx, rules};
-use crate::api::Seeded;
-use crate::figure::Figure;
-use crate::options::name_of;
+use self::Goal::{Aim, Least, Unjudged};
+use self::peers::Peers;
+use super::{Bench, BenchOptions, Case, DATA, Rounds, Server, clicks, nginx, rules};
+use crate::api::{Api, Seeded};
+use crate::figure::{Figure, prefixed};
 use crate::results::Results;
 use crate::traffic::{Keys, Kind, Links, Traffic};
-
-const DATA: &str = "hopwire";
 
 #[derive(clap::Args, Serialize)]
 pub struct Compare {
@@ -34,7 +29,7 @@ pub struct Compare {
     nginx: PathBuf,
     #[command(flatten)]
     #[serde(flatten)]
-    rig: RigOptions,
+    bench: BenchOptions,
 }
 
 /// In the order in which they run: those that add links come last.
@@ -87,9 +82,28 @@ impl Row {
     }
 }
 
+/// What a ratio to a peer is held to.
+#[derive(Clone, Copy)]
+enum Goal {
+    Unjudged,
+    Least(f64),
+    /// The least that passes, and what is hoped for.
+    Aim(f64, f64),
+}
+
+impl Goal {
+    fn judge(self, ratios: [Figure; 2]) -> [Figure; 2] {
+        ratios.map(|ratio| match self {
+            Unjudged => ratio,
+            Least(least) => ratio.at_least(least),
+            Aim(least, aim) => ratio.at_least(least).aim(aim),
+        })
+    }
+}
+
 impl Compare {
     pub fn run(&self) -> Result<ExitCode> {
-        let rows = rig::chosen(&self.only);
+        let rows = super::chosen(&self.only);
         let with_tls = rows.contains(&Row::Tls) || rows.contains(&Row::TlsConnect);
         let with_peers = rows.iter().any(|row| row.has_peers());
         ensure!(
@@ -97,19 +111,18 @@ impl Compare {
             "there is no nginx at {}: install it, or give --nginx",
             self.nginx.display()
         );
-        let rig = Rig::new(&self.rig, Results::new("One core, beside nginx", self))?;
-        let mut field = Field::new(rig, with_peers.then_some(&self.nginx), with_tls)?;
+        let bench = Bench::new(&self.bench, Results::new("One core, beside nginx", self))?;
+        let mut setup = Setup::new(bench, with_peers.then_some(&self.nginx), with_tls)?;
         for row in rows {
-            let name = name_of(&row);
-            eprintln!("measuring {name}");
-            let figures = field.measure(row, &name)?;
-            field.rig.results.figures.extend(figures);
+            let figures = setup.measure(row)?;
+            setup.bench.results.figures.extend(figures);
         }
-        field.rig.finish()
+        setup.bench.finish()
     }
 }
 
-struct Field {
+/// The servers, and the links that they hold.
+struct Setup {
     hopwire: Server,
     peers: Option<Peers>,
     links: Links,
@@ -117,104 +130,95 @@ struct Field {
     probes: Vec<Seeded>,
     empty_mib: f64,
     // Last, so that its folder outlives the servers.
-    rig: Rig,
+    bench: Bench,
 }
 
-impl Field {
-    fn new(mut rig: Rig, nginx: Option<&PathBuf>, with_tls: bool) -> Result<Self> {
-        let hopwire = rig.hopwire(DATA, &[])?;
-        rig::warm(&hopwire)?;
-        rig.note_driver(&hopwire)?;
+impl Setup {
+    fn new(mut bench: Bench, nginx: Option<&PathBuf>, with_tls: bool) -> Result<Self> {
+        let hopwire = bench.hopwire(DATA, &[])?;
+        hopwire.wait_warm()?;
+        bench.note_driver(&hopwire)?;
         let empty_mib = hopwire.resident_mib()?;
-        let mut seeded = rig.seed(&hopwire)?;
+        let mut seeded = bench.seed(&hopwire)?;
         nginx::drop_case_twins(&mut seeded);
-        let peers = nginx.map(|program| Peers::start(&rig, program, &seeded, with_tls));
+        let peers = nginx.map(|program| Peers::start(&bench, program, &seeded, with_tls));
         let (peers, links) = (peers.transpose()?, Links::of(&seeded));
-        let step = seeded.len().div_ceil(rig.options.rounds);
-        let mut field = Self {
+        let step = seeded.len().div_ceil(bench.options.rounds);
+        let mut setup = Self {
             hopwire,
             peers,
             links,
             probes: seeded.into_iter().skip(step / 2).step_by(step).collect(),
             empty_mib,
-            rig,
+            bench,
         };
-        field.restart(&[])?;
-        Ok(field)
+        setup.restart(&[])?;
+        Ok(setup)
     }
 
     fn restart(&mut self, arguments: &[&str]) -> Result<()> {
         self.hopwire.stop()?;
-        self.hopwire.give_way_to(self.rig.hopwire(DATA, arguments)?);
-        rig::warm(&self.hopwire)
+        self.hopwire
+            .replace_with(self.bench.hopwire(DATA, arguments)?);
+        self.hopwire.wait_warm()
     }
 
-    fn with(
-        &mut self,
-        setting: &str,
-        measure: impl FnOnce(&Self) -> Result<Vec<Figure>>,
-    ) -> Result<Vec<Figure>> {
+    /// Zipf redirects, with one of Hopwire's settings changed.
+    fn with(&mut self, setting: &str, nginx: Goal, floor: Goal) -> Result<Vec<Figure>> {
         self.restart(&[setting])?;
-        let figures = measure(self)?;
+        let figures = self.redirects(Keys::Zipf, 1, nginx, floor)?;
         self.restart(&[])?;
         Ok(figures)
     }
 
-    fn measure(&mut self, row: Row, name: &str) -> Result<Vec<Figure>> {
+    fn measure(&mut self, row: Row) -> Result<Vec<Figure>> {
+        let name = super::announce(&row);
         self.hopwire.thaw()?;
-        let least = Goal::least;
-        match row {
+        let figures = match row {
             Row::Memory => self.memory(),
             Row::Start => self.start(),
-            Row::Zipf => {
-                let goals = [least(1.2).aim(1.4), least(0.85).aim(0.95)];
-                self.redirects(name, Keys::Zipf, 1, goals)
-            }
-            Row::Even => self.redirects(name, Keys::Even, 1, [least(1.3), least(0.92)]),
-            Row::Pipelined => {
-                self.redirects(name, Keys::Zipf, 16, [least(5.0).aim(10.0), Goal::NONE])
-            }
-            Row::Connect => self.connections(name, least(1.0).aim(1.2)),
-            Row::Half => self.half_load(name),
+            Row::Zipf => self.redirects(Keys::Zipf, 1, Aim(1.2, 1.4), Aim(0.85, 0.95)),
+            Row::Even => self.redirects(Keys::Even, 1, Least(1.3), Least(0.92)),
+            Row::Pipelined => self.redirects(Keys::Zipf, 16, Aim(5.0, 10.0), Unjudged),
+            Row::Connect => self.connections(Aim(1.0, 1.2)),
+            Row::Half => self.half_load(),
             Row::Latency => self.latency(),
-            Row::Clicks => clicks::measure(&self.rig, &self.hopwire, &self.links),
-            Row::Unknown => self.unknown(name),
-            Row::Uncounted => self.with("--statistics=false", |field| {
-                field.redirects(name, Keys::Zipf, 1, [least(1.3), least(0.92)])
-            }),
-            Row::Epoll => self.with("--io-driver=epoll", |field| {
-                field.redirects(name, Keys::Zipf, 1, [least(1.15), Goal::NONE])
-            }),
-            Row::Tls => self.tls(name, true, least(1.2)),
-            Row::TlsConnect => self.tls(name, false, least(1.2)),
-            Row::Rules => self
-                .hopwire
-                .freeze()
-                .and_then(|()| rules::measure(&self.rig)),
-            Row::Create => self.creates(name),
-            Row::Batch => self.batches(name),
-        }
+            Row::Clicks => return clicks::measure(&self.bench, &self.hopwire, &self.links),
+            Row::Unknown => self.unknown(),
+            Row::Uncounted => self.with("--statistics=false", Least(1.3), Least(0.92)),
+            Row::Epoll => self.with("--io-driver=epoll", Least(1.15), Unjudged),
+            Row::Tls => self.tls(true, Least(1.2)),
+            Row::TlsConnect => self.tls(false, Least(1.2)),
+            Row::Rules => {
+                self.hopwire.freeze()?;
+                return rules::measure(&self.bench);
+            }
+            Row::Create => self.creates(),
+            Row::Batch => self.batches(),
+        };
+        Ok(prefixed(&name, figures?))
     }
 
-    fn entrant(&self, traffic: Traffic) -> Entrant<'_> {
-        Entrant::new(&self.rig, &self.hopwire, traffic)
+    fn case(&self, kind: Kind) -> Case<'_> {
+        self.bench.case(&self.hopwire, Traffic::of(kind))
+    }
+
+    /// The rounds of `case`, and those of Zipf redirects between them.
+    fn beside_redirects(&self, case: Case<'_>) -> Result<[Rounds; 2]> {
+        let visits = self.bench.visits(&self.hopwire, &self.links, Keys::Zipf);
+        self.bench.interleave([case, visits.named("redirects")])
     }
 
     fn memory(&self) -> Result<Vec<Figure>> {
         let full_mib = self.hopwire.resident_mib()?;
-        let cached = self.hopwire.api.metrics()?.sum("hopwire_cache_links")?;
+        let cached = self.hopwire.api.metric("hopwire_cache_links")?;
         let mut figures = vec![
-            Figure::new("memory: empty", "MiB", [self.empty_mib]).at_most(25.0),
-            Figure::new("memory: after warm-up", "MiB", [full_mib]).at_most(170.0),
-            Figure::new("memory: links cached", "", [cached])
-                .at_least(self.rig.options.links as f64),
+            Figure::new("empty", "MiB", [self.empty_mib]).at_most(25.0),
+            Figure::new("after warm-up", "MiB", [full_mib]).at_most(170.0),
+            Figure::new("links cached", "", [cached]).at_least(self.bench.options.links as f64),
         ];
         if let Some(peers) = &self.peers {
-            figures.push(Figure::new(
-                "memory: nginx",
-                "MiB",
-                [peers.nginx.resident_mib()?],
-            ));
+            figures.push(Figure::new("nginx", "MiB", [peers.nginx.resident_mib()?]));
         }
         Ok(figures)
     }
@@ -223,67 +227,54 @@ impl Field {
         let mut first_answers = Vec::new();
         for Seeded { code, url } in &self.probes {
             self.hopwire.stop()?;
-            self.hopwire = self.rig.hopwire(DATA, &[])?;
-            self.hopwire
-                .wait_until("redirect", Duration::from_millis(1), |api| {
-                    let answer = api.request("HEAD", &format!("/{code}"), None)?;
-                    match answer.status {
-                        302 if answer.location.as_ref() == Some(url) => Ok(true),
-                        503 => Ok(false),
-                        status => {
-                            bail!("just after its start, Hopwire answered wrongly ({status})")
-                        }
-                    }
-                })?;
+            self.hopwire = self.bench.hopwire(DATA, &[])?;
+            let redirects = |api: &Api| {
+                let answer = api.request("HEAD", &format!("/{code}"), None)?;
+                match answer.status {
+                    302 if answer.location.as_ref() == Some(url) => Ok(true),
+                    503 => Ok(false),
+                    status => bail!("just after its start, Hopwire answered wrongly ({status})"),
+                }
+            };
+            let pause = Duration::from_millis(1);
+            self.hopwire.wait_until("redirect", pause, redirects)?;
             first_answers.push(self.hopwire.started.elapsed().as_secs_f64() * 1e3);
         }
-        rig::warm(&self.hopwire)?;
+        self.hopwire.wait_warm()?;
         let warm = self.hopwire.started.elapsed().as_secs_f64() * 1e3;
         Ok(vec![
-            Figure::new("start: first right answer", "ms", first_answers).at_most(500.0),
-            Figure::new("start: warm-up done", "ms", [warm]),
+            Figure::new("first right answer", "ms", first_answers).at_most(500.0),
+            Figure::new("warm-up done", "ms", [warm]),
         ])
     }
 
-    fn unknown(&self, row: &str) -> Result<Vec<Figure>> {
-        let guesses = || self.entrant(Traffic::of(Kind::Unknown));
-        let lookups = || {
-            self.hopwire
-                .api
-                .metrics()?
-                .sum("hopwire_store_lookups_total")
-        };
+    fn unknown(&self) -> Result<Vec<Figure>> {
+        let lookups = || self.hopwire.api.metric("hopwire_store_lookups_total");
         let before = lookups()?;
-        let asked = guesses().turn()?.tally.right as f64;
+        let asked = self.case(Kind::Unknown).run()?.tally.right as f64;
         let share = 100.0 * (lookups()? - before) / asked;
-        let visits = self.entrant(Traffic::visits(&self.links, Keys::Zipf));
-        let [unknown, redirects] = self
-            .rig
-            .take_turns([guesses(), visits.named("redirects")])?;
-        let mut figures = unknown.ours(row).to_vec();
-        figures.extend(Goal::least(1.0).against(row, &unknown, &redirects));
-        figures.push(Figure::new("unknown: reach the store", "%", [share]).at_most(1.0));
+        let [unknown, redirects] = self.beside_redirects(self.case(Kind::Unknown))?;
+        let mut figures = [
+            unknown.ours(),
+            Least(1.0).judge(unknown.against(&redirects)),
+        ]
+        .concat();
+        figures.push(Figure::new("reach the store", "%", [share]).at_most(1.0));
         Ok(figures)
     }
 
-    fn creates(&self, row: &str) -> Result<Vec<Figure>> {
-        let creates = self.entrant(Traffic::of(Kind::Create)).connections(256);
-        let visits = self.entrant(Traffic::visits(&self.links, Keys::Zipf));
-        let [creates, redirects] = self.rig.take_turns([creates, visits.named("redirects")])?;
-        let mut figures = creates.ours(row).to_vec();
-        let share = creates.rate_against(row, &redirects);
-        figures.push(share.at_least(1.0 / 3.0).aim(0.5));
-        Ok(figures)
+    fn creates(&self) -> Result<Vec<Figure>> {
+        let creates = self.case(Kind::Create).connections(256);
+        let [creates, redirects] = self.beside_redirects(creates)?;
+        let ([rate, cost], share) = (creates.ours(), creates.rate_against(&redirects));
+        Ok(vec![rate, cost, share.at_least(1.0 / 3.0).aim(0.5)])
     }
 
-    fn batches(&self, row: &str) -> Result<Vec<Figure>> {
-        let traffic = Traffic::of(Kind::Batch);
-        let size = traffic.batch_size as f64;
-        let [batches] = self
-            .rig
-            .take_turns([self.entrant(traffic).connections(8)])?;
-        let links = batches.rates().map(|rate| rate * size);
-        let links = Figure::new("batch: links", "/s", links).note(batches.rate(row).note);
-        Ok(vec![links.at_least(250_000.0)])
+    fn batches(&self) -> Result<Vec<Figure>> {
+        let case = self.case(Kind::Batch).connections(8);
+        let size = case.traffic.batch_size as f64;
+        let [batches] = self.bench.interleave([case])?;
+        let links = Figure::new("links", "/s", batches.each(|it| it.tally.rate() * size));
+        Ok(vec![links.note(batches.rate().note).at_least(250_000.0)])
     }
 }

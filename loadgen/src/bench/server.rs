@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 
+use super::POLL;
 use crate::api::Api;
 use crate::{interrupt, machine};
 
@@ -65,7 +66,7 @@ impl Server {
     }
 
     /// Puts a later start of the same server in its place.
-    pub fn give_way_to(&mut self, next: Self) {
+    pub fn replace_with(&mut self, next: Self) {
         next.visits.set(self.visits.get());
         *self = next;
     }
@@ -86,10 +87,8 @@ impl Server {
             interrupt::check()?;
             if let Some(status) = self.child.borrow_mut().try_wait()? {
                 let log = fs::read_to_string(&self.log).unwrap_or_default();
-                bail!(
-                    "{name} ended ({status}) and did not {goal}:\n{}",
-                    log.trim()
-                );
+                let log = log.trim();
+                bail!("{name} ended ({status}) and did not {goal}:\n{log}");
             }
             if reached(&self.api)? {
                 return Ok(());
@@ -100,7 +99,23 @@ impl Server {
         }
     }
 
-    /// A frozen server takes no CPU from its peer, and does its put-off work in its own turn.
+    /// Waits until Hopwire takes traffic, which is before it is warm.
+    pub fn wait_ready(&self) -> Result<()> {
+        self.wait_until("become ready", Duration::from_millis(1), |api| {
+            Ok(api.request("GET", "/readyz", None)?.status == 200)
+        })
+    }
+
+    /// Waits until Hopwire has filled its cache.
+    pub fn wait_warm(&self) -> Result<()> {
+        self.wait_until(
+            "warm up",
+            POLL,
+            |api| Ok(api.metric("hopwire_warm")? == 1.0),
+        )
+    }
+
+    /// A frozen server takes no CPU from its peer, and does its put-off work in its own round.
     pub fn freeze(&self) -> Result<()> {
         self.signal(Signal::STOP)
     }

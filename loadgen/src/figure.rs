@@ -125,7 +125,8 @@ impl Figure {
         let noise = noise.map(|noise| format!("±{:.1}%", 100.0 * noise / self.value));
         let is_least = self.better == Better::Higher;
         let sign = if is_least { "≥" } else { "≤" };
-        let aim = (self.aim).map_or_default(|aim| format!(", aim {}", self.show(aim)));
+        let aim = self.aim.map(|aim| format!(", aim {}", self.show(aim)));
+        let aim = aim.unwrap_or_default();
         let target = self.target.map(|t| format!("{sign} {}{aim}", self.show(t)));
         let verdict = self.met().map(|met| if met { "met" } else { "MISSED" });
         vec![

@@ -70,6 +70,10 @@ impl Results {
         }
     }
 
+    pub fn figure(&self, name: &str) -> Option<&Figure> {
+        self.figures.iter().find(|figure| figure.name == name)
+    }
+
     /// Adds a curve of latency by percentile.
     pub fn plot(&mut self, plot: &str, name: &str, latencies: &Latencies) {
         let curve = Curve::of_percentiles(plot, name, latencies);

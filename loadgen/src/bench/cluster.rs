@@ -107,13 +107,12 @@ impl Setup {
     }
 
     fn restart(&mut self, redis: bool, extra: &[&str]) -> Result<()> {
-        self.node.stop()?;
         let database = self.stack.postgres.url();
-        let next = self
-            .stack
-            .node(&self.bench, "node", &database, redis, extra);
-        self.node.replace_with(next?);
-        Ok(())
+        let start = || {
+            self.stack
+                .node(&self.bench, "node", &database, redis, extra)
+        };
+        self.node.restart(start)
     }
 
     fn case(&self, kind: Kind, connections: usize) -> Case<'_> {
@@ -172,8 +171,8 @@ impl Setup {
     }
 
     fn edits(&mut self) -> Result<Vec<Figure>> {
-        let (api, database) = (&self.node.api, self.stack.postgres.url());
-        let other = (self.stack).node(&self.bench, "other", &database, true, &[])?;
+        let (api, stack) = (&self.node.api, &self.stack);
+        let other = stack.node(&self.bench, "other", &stack.postgres.url(), true, &[])?;
         let link = json!({ "url": "https://example.com/0", "code": "often-edited" });
         api.post("/api/v1/links", &link)?;
         let visit = || other.api.request("HEAD", "/often-edited", None);

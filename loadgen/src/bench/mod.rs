@@ -131,11 +131,6 @@ impl Bench {
         self.ports.borrow_mut().push_mut(Port::reserve()).address()
     }
 
-    pub fn start(&self, name: &str, command: Command, api: Api) -> Result<Server> {
-        let log = self.path(&format!("{}.log", api.address.port()));
-        Server::start(name, command, api, &self.server_cores, log)
-    }
-
     /// A command whose only setting for Hopwire is the admin key.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

@@ -1,5 +1,5 @@
 //! Measures servers in short rounds, one after another, so that a slow spell of the machine falls
-//! on all of them alike.
+//! on all of them alike. What `--help` calls a turn is one server's [`Round`].
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -75,7 +75,8 @@ impl<'a> Case<'a> {
     /// Each round has a new sequence of requests. Any wrong answer ends the benchmark.
     fn run_for(&self, duration: Duration) -> Result<Round> {
         let (mut load, mut traffic) = (self.load.clone(), self.traffic.clone());
-        (load.duration, traffic.seed) = (duration, rand::random());
+        load.duration = duration;
+        traffic.seed = rand::random();
         let pid = self.server.pid();
         let (before, after_handshakes) = (machine::process_cpu(pid)?, OnceLock::new());
         // Handshakes are no part of what a request costs on a connection that is kept.
@@ -111,7 +112,10 @@ impl Bench {
     }
 
     pub fn visits<'a>(&self, server: &'a Server, links: &Links, keys: Keys) -> Case<'a> {
-        self.case(server, Traffic::visits(links, keys))
+        let mut traffic = Traffic::of(Kind::Redirect);
+        traffic.links = links.clone();
+        traffic.keys = keys;
+        self.case(server, traffic)
     }
 
     /// A warm-up round each, then the rounds, each begun by the next case. Only the server

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 
-use super::POLL;
+use super::{Bench, POLL};
 use crate::api::Api;
 use crate::{interrupt, machine};
 
@@ -28,19 +28,14 @@ pub struct Server {
     log: PathBuf,
 }
 
-impl Server {
-    /// Starts the command on `cores`, and returns once it takes connections.
-    pub fn start(
-        name: &str,
-        mut command: Command,
-        api: Api,
-        cores: &[usize],
-        log: PathBuf,
-    ) -> Result<Self> {
+impl Bench {
+    /// Starts the command on the servers' cores, and returns once it takes connections.
+    pub fn start(&self, name: &str, mut command: Command, api: Api) -> Result<Server> {
+        let log = self.path(&format!("{}.log", api.address.port()));
         let output = File::create(&log)?;
         command.stdin(Stdio::null());
         command.stdout(output.try_clone()?).stderr(output);
-        let cores = cores.to_vec();
+        let cores = self.server_cores.clone();
         // SAFETY: the closure makes two system calls, and neither allocates nor locks.
         unsafe {
             command.pre_exec(move || {
@@ -52,7 +47,7 @@ impl Server {
         let child = command.spawn().with_context(|| {
             format!("cannot start {name} as {}", command.get_program().display())
         })?;
-        let server = Self {
+        let server = Server {
             name: name.into(),
             api,
             started,
@@ -64,11 +59,16 @@ impl Server {
         server.wait_until("listen", Duration::from_millis(1), listening)?;
         Ok(server)
     }
+}
 
-    /// Puts a later start of the same server in its place.
-    pub fn replace_with(&mut self, next: Self) {
-        next.visits.set(self.visits.get());
-        *self = next;
+impl Server {
+    /// Stops it, and puts a later start of the same server in its place.
+    pub fn restart(&mut self, start: impl FnOnce() -> Result<Self>) -> Result<()> {
+        self.stop()?;
+        let visits = self.visits.get();
+        *self = start()?;
+        self.visits.set(visits);
+        Ok(())
     }
 
     pub fn pid(&self) -> u32 {

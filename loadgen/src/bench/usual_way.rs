@@ -56,8 +56,8 @@ pub fn measure(bench: &mut Bench, stack: &Stack) -> Result<()> {
     }
     for ((name, pool), (full, paced)) in WAYS.iter().zip(&samples) {
         let per_link = |total: fn(&Outcome, &Work) -> f64| {
-            let links = |made: &Outcome| made.latencies.count().max(1) as f64;
-            (full.iter()).map(move |(made, work)| total(made, work) / links(made))
+            full.iter()
+                .map(move |(made, work)| total(made, work) / made.latencies.count().max(1) as f64)
         };
         let cpu = per_link(|made, work| (made.cpu + work.cpu).as_secs_f64() * 1e6);
         let micros = |percentile| paced.iter().map(move |round| round.micros(percentile));

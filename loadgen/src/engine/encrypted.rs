@@ -7,11 +7,11 @@ use std::time::Instant;
 use rustls::ClientConnection;
 use socket2::Socket;
 
-use super::wire::{Event, Wire};
+use super::transport::{Event, Transport};
 use crate::tls::Tls;
 
-pub struct Encrypted<'a, W> {
-    wire: W,
+pub struct Encrypted<'a, T> {
+    transport: T,
     /// For each connection. One to a plain address has neither.
     servers: Vec<Option<&'a Tls>>,
     sessions: Vec<Option<ClientConnection>>,
@@ -20,10 +20,10 @@ pub struct Encrypted<'a, W> {
     records: Vec<u8>,
 }
 
-impl<'a, W: Wire> Encrypted<'a, W> {
-    pub fn new(wire: W, servers: Vec<Option<&'a Tls>>) -> Self {
+impl<'a, T: Transport> Encrypted<'a, T> {
+    pub fn new(transport: T, servers: Vec<Option<&'a Tls>>) -> Self {
         Self {
-            wire,
+            transport,
             sessions: servers.iter().map(|_| None).collect(),
             servers,
             to_flush: Vec::new(),
@@ -39,14 +39,14 @@ impl<'a, W: Wire> Encrypted<'a, W> {
         }
         match self.records.is_empty() {
             true => Ok(()),
-            false => self.wire.send(connection, &mut self.records),
+            false => self.transport.send(connection, &mut self.records),
         }
     }
 }
 
-impl<W: Wire> Wire for Encrypted<'_, W> {
+impl<T: Transport> Transport for Encrypted<'_, T> {
     fn open(&mut self, connection: usize, socket: Socket) -> io::Result<()> {
-        self.wire.open(connection, socket)?;
+        self.transport.open(connection, socket)?;
         let session = self.servers[connection].map(Tls::session);
         self.sessions[connection] = session.transpose().map_err(io::Error::other)?;
         self.flush(connection)
@@ -60,12 +60,12 @@ impl<W: Wire> Wire for Encrypted<'_, W> {
 
     fn close(&mut self, connection: usize) {
         self.sessions[connection] = None;
-        self.wire.close(connection);
+        self.transport.close(connection);
     }
 
     fn send(&mut self, connection: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
         let Some(session) = &mut self.sessions[connection] else {
-            return self.wire.send(connection, bytes);
+            return self.transport.send(connection, bytes);
         };
         // During a handshake the session keeps them for its end.
         io::Write::write_all(&mut session.writer(), bytes)?;
@@ -75,7 +75,7 @@ impl<W: Wire> Wire for Encrypted<'_, W> {
 
     fn poll(&mut self, deadline: Instant, mut on: impl FnMut(usize, Event<'_>)) -> io::Result<()> {
         let mut to_flush = mem::take(&mut self.to_flush);
-        self.wire.poll(deadline, |connection, event| {
+        self.transport.poll(deadline, |connection, event| {
             let (Some(session), Event::Received(records)) =
                 (&mut self.sessions[connection], &event)
             else {

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use socket2::Socket;
 
-use super::wire::{Event, Wire};
+use super::transport::{Event, Transport};
 
 const TIMER: u64 = u64::MAX;
 const READ_BYTES: usize = 64 << 10;
@@ -68,7 +68,7 @@ impl Epoll {
     }
 }
 
-impl Wire for Epoll {
+impl Transport for Epoll {
     fn open(&mut self, connection: usize, socket: Socket) -> io::Result<()> {
         let interest = EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP | EventFlags::ET;
         let data = EventData::new_u64(connection as u64);

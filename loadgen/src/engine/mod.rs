@@ -1,17 +1,17 @@
 //! The client engine behind every command.
 //!
 //! ```text
-//! thread 0: Stream ─ requests ─► Lane ─► Wire (TLS, then io_uring or epoll) ─► its connections
-//! thread 1: …        ◄─ checks ──┘ └─► Tally ─► summed at the end
+//! thread 0: Stream ─ requests ─► Worker ─► Transport (TLS, then io_uring or epoll) ─► connections
+//! thread 1: …        ◄─ checks ───┘  └─► Tally (counts and latencies) ─► summed at the end
 //! ```
 
 mod encrypted;
 mod epoll;
-mod lane;
 pub mod reply;
 mod tally;
+mod transport;
 mod uring;
-mod wire;
+mod worker;
 
 use std::io;
 use std::sync::atomic::AtomicU64;
@@ -23,10 +23,10 @@ use serde::Serialize;
 
 use self::encrypted::Encrypted;
 use self::epoll::Epoll;
-use self::lane::Lane;
 pub use self::tally::{FULL_CORE, Fault, KEPT_UP, Latencies, PARTS, Tally};
+use self::transport::Transport;
 use self::uring::Uring;
-use self::wire::Wire;
+use self::worker::Worker;
 use crate::api::Api;
 use crate::traffic::Traffic;
 
@@ -102,18 +102,20 @@ impl Load {
         progress: &Progress,
         connected: &(dyn Fn() + Sync),
     ) -> Result<Tally> {
-        let run = |index| move || self.run_lane(index, traffic, progress, connected);
-        let lanes: io::Result<Vec<_>> = thread::scope(|scope| {
+        let run = |index| move || self.run_worker(index, traffic, progress, connected);
+        let workers: io::Result<Vec<_>> = thread::scope(|scope| {
             let threads = Vec::from_iter((0..self.threads).map(|index| scope.spawn(run(index))));
             let ended = threads.into_iter().map(|thread| thread.join());
-            ended.map(|lane| lane.expect("a lane panicked")).collect()
+            ended
+                .map(|worker| worker.expect("a worker panicked"))
+                .collect()
         });
-        let lanes = lanes.with_context(|| {
+        let workers = workers.with_context(|| {
             let count = self.connections;
             format!("cannot drive {count} connections (see `ulimit -n` and --io-driver)")
         })?;
         let (mut total, mut codes) = (Tally::default(), Vec::new());
-        for (tally, acquired) in lanes {
+        for (tally, acquired) in workers {
             total.add(&tally);
             codes.extend(acquired);
         }
@@ -125,33 +127,37 @@ impl Load {
         Ok(total)
     }
 
-    fn run_lane(
+    fn run_worker(
         &self,
         index: usize,
         traffic: &Traffic,
         progress: &Progress,
         connected: &dyn Fn(),
     ) -> io::Result<(Tally, Vec<u64>)> {
-        let lane = Lane::new(self, index, traffic.stream(self, index), progress);
-        let connections = lane.servers().count();
+        let worker = Worker::new(self, index, traffic.stream(self, index), progress);
+        let connections = worker.servers().count();
         let ring = match self.driver {
             Driver::Auto => Uring::new(connections).ok(),
             Driver::Uring => Some(Uring::new(connections)?),
             Driver::Epoll => None,
         };
         let (driver, (mut tally, acquired)) = match ring {
-            Some(ring) => ("io_uring", drive(lane, ring, connected)?),
-            None => ("epoll", drive(lane, Epoll::new(connections)?, connected)?),
+            Some(ring) => ("io_uring", drive(worker, ring, connected)?),
+            None => ("epoll", drive(worker, Epoll::new(connections)?, connected)?),
         };
         (tally.driver, tally.planned) = (driver.into(), self.duration);
         Ok((tally, acquired))
     }
 }
 
-fn drive(lane: Lane<'_>, wire: impl Wire, connected: &dyn Fn()) -> io::Result<(Tally, Vec<u64>)> {
-    let tls = Vec::from_iter(lane.servers().map(|server| server.tls.as_ref()));
+fn drive(
+    worker: Worker<'_>,
+    transport: impl Transport,
+    connected: &dyn Fn(),
+) -> io::Result<(Tally, Vec<u64>)> {
+    let tls = Vec::from_iter(worker.servers().map(|server| server.tls.as_ref()));
     match tls.iter().any(Option::is_some) {
-        true => lane.drive(Encrypted::new(wire, tls), connected),
-        false => lane.drive(wire, connected),
+        true => worker.drive(Encrypted::new(transport, tls), connected),
+        false => worker.drive(transport, connected),
     }
 }

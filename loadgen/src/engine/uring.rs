@@ -14,7 +14,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 use slab::Slab;
 use socket2::Socket;
 
-use super::wire::{Event, Wire};
+use super::transport::{Event, Transport};
 
 const BUFFERS: u16 = 256;
 const BUFFER_BYTES: usize = 4096;
@@ -154,7 +154,7 @@ impl Uring {
     }
 }
 
-impl Wire for Uring {
+impl Transport for Uring {
     fn open(&mut self, connection: usize, socket: Socket) -> io::Result<()> {
         let place = self.peers.insert(Peer {
             socket,

@@ -110,17 +110,14 @@ impl Report {
     }
 
     fn changes(&self, page: &mut Page, score: &mut Score, before: &Results, after: &Results) {
-        let find = |results: &'_ Results, name: &str| {
-            results.figures.iter().find(|f| f.name == name).cloned()
-        };
-        let gone = (before.figures.iter()).filter(|it| find(after, &it.name).is_none());
+        let is_gone = |figure: &&Figure| after.figure(&figure.name).is_none();
+        let gone = before.figures.iter().filter(is_gone);
         let (title, mut rows) = (&after.title, Vec::new());
         for Figure { name, .. } in after.figures.iter().chain(gone) {
-            let pair = [find(before, name), find(after, name)];
-            let value =
-                |figure: &Option<_>| figure.as_ref().map_or("–".into(), |it| cells(it).remove(1));
-            let mut row = vec![escape(name), value(&pair[0]), value(&pair[1])];
-            if let [Some(before), Some(after)] = &pair {
+            let (before, after) = (before.figure(name), after.figure(name));
+            let value = |figure: Option<_>| figure.map_or("–".into(), |it| cells(it).remove(1));
+            let mut row = vec![escape(name), value(before), value(after)];
+            if let (Some(before), Some(after)) = (before, after) {
                 let change = Change::between(before, after, self.least_noise);
                 score.compared += 1;
                 if change.verdict == Verdict::Regression {

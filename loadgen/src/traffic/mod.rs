@@ -87,14 +87,6 @@ impl Traffic {
         }
     }
 
-    pub fn visits(links: &Links, keys: Keys) -> Self {
-        Self {
-            links: links.clone(),
-            keys,
-            ..Self::of(Kind::Redirect)
-        }
-    }
-
     pub fn kinds(&self) -> impl Iterator<Item = Kind> {
         self.mix.iter().map(|part| part.0)
     }

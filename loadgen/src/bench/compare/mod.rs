@@ -157,14 +157,13 @@ impl Setup {
     }
 
     fn restart(&mut self, arguments: &[&str]) -> Result<()> {
-        self.hopwire.stop()?;
-        self.hopwire
-            .replace_with(self.bench.hopwire(DATA, arguments)?);
+        let start = || self.bench.hopwire(DATA, arguments);
+        self.hopwire.restart(start)?;
         self.hopwire.wait_warm()
     }
 
     /// Zipf redirects, with one of Hopwire's settings changed.
-    fn with(&mut self, setting: &str, nginx: Goal, floor: Goal) -> Result<Vec<Figure>> {
+    fn with_setting(&mut self, setting: &str, nginx: Goal, floor: Goal) -> Result<Vec<Figure>> {
         self.restart(&[setting])?;
         let figures = self.redirects(Keys::Zipf, 1, nginx, floor)?;
         self.restart(&[])?;
@@ -185,8 +184,8 @@ impl Setup {
             Row::Latency => self.latency(),
             Row::Clicks => return clicks::measure(&self.bench, &self.hopwire, &self.links),
             Row::Unknown => self.unknown(),
-            Row::Uncounted => self.with("--statistics=false", Least(1.3), Least(0.92)),
-            Row::Epoll => self.with("--io-driver=epoll", Least(1.15), Unjudged),
+            Row::Uncounted => self.with_setting("--statistics=false", Least(1.3), Least(0.92)),
+            Row::Epoll => self.with_setting("--io-driver=epoll", Least(1.15), Unjudged),
             Row::Tls => self.tls(true, Least(1.2)),
             Row::TlsConnect => self.tls(false, Least(1.2)),
             Row::Rules => {
@@ -254,11 +253,8 @@ impl Setup {
         let asked = self.case(Kind::Unknown).run()?.tally.right as f64;
         let share = 100.0 * (lookups()? - before) / asked;
         let [unknown, redirects] = self.beside_redirects(self.case(Kind::Unknown))?;
-        let mut figures = [
-            unknown.ours(),
-            Least(1.0).judge(unknown.against(&redirects)),
-        ]
-        .concat();
+        let ratios = Least(1.0).judge(unknown.against(&redirects));
+        let mut figures = [unknown.ours(), ratios].concat();
         figures.push(Figure::new("reach the store", "%", [share]).at_most(1.0));
         Ok(figures)
     }

@@ -92,10 +92,9 @@ impl Setup {
             format!("--base-url=https://{}:{}", certificate::HOST, public.port()),
             format!("--admin-listen={admin}"),
         ];
-        self.hopwire.stop()?;
         let arguments = arguments.each_ref().map(String::as_str);
-        let next = self.bench.hopwire_with_api(DATA, &arguments, Some(admin))?;
-        self.hopwire.replace_with(next);
+        let start = || self.bench.hopwire_with_api(DATA, &arguments, Some(admin));
+        self.hopwire.restart(start)?;
         self.hopwire.wait_warm()?;
         let figures = self.beside_nginx(addresses, keep_alive, goal)?;
         self.restart(&[])?;

@@ -14,7 +14,7 @@ pub enum Event<'a> {
 }
 
 /// A set of sockets, each known by the number of the connection that it serves.
-pub trait Wire {
+pub trait Transport {
     /// Takes over a socket, which may still be connecting.
     fn open(&mut self, connection: usize, socket: Socket) -> io::Result<()>;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::reply::{self, MAX_REPLY_BYTES};
 use super::tally::{Fault, PARTS, Tally};
-use super::wire::{self, Event, Wire};
+use super::transport::{self, Event, Transport};
 use super::{Load, Progress};
 use crate::api::Api;
 use crate::traffic::{Expected, Kind, Stream};
@@ -18,7 +18,7 @@ use crate::{interrupt, machine};
 /// How often timeouts and Ctrl-C are looked at, and failed connections tried again.
 const TICK: u64 = 20_000_000;
 
-pub struct Lane<'a> {
+pub struct Worker<'a> {
     load: &'a Load,
     stream: Stream<'a>,
     progress: &'a Progress,
@@ -36,7 +36,7 @@ pub struct Lane<'a> {
     /// Requests due in `from..until` are measured.
     from: u64,
     until: u64,
-    /// The lane's place among all lanes, which take the due times one after another.
+    /// The worker's place among all workers, which take the due times one after another.
     index: usize,
     issued: u64,
     under_way: usize,
@@ -56,9 +56,9 @@ struct Connection<'a> {
     partial: Vec<u8>,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> Worker<'a> {
     pub fn new(load: &'a Load, index: usize, stream: Stream<'a>, progress: &'a Progress) -> Self {
-        let share = |lane: usize| load.connections * lane / load.threads;
+        let share = |worker: usize| load.connections * worker / load.threads;
         let clients = share(index + 1) - share(index);
         let addresses = Vec::from_iter(load.addresses());
         let connections: Vec<_> = (0..clients * addresses.len() / load.servers.len())
@@ -105,11 +105,11 @@ impl<'a> Lane<'a> {
     /// Returns the tally, and the hashes of the codes that were acquired.
     pub fn drive(
         mut self,
-        mut wire: impl Wire,
+        mut transport: impl Transport,
         connected: &dyn Fn(),
     ) -> io::Result<(Tally, Vec<u64>)> {
         if self.load.keep_alive {
-            self.open_all(&mut wire)?;
+            self.open_all(&mut transport)?;
         }
         connected();
         self.began = Instant::now();
@@ -124,15 +124,15 @@ impl<'a> Lane<'a> {
                 self.tick(now);
                 next_tick = now + TICK;
             }
-            self.to_close.drain(..).for_each(|n| wire.close(n));
-            self.send_due(&mut wire, &mut out, now)?;
+            self.to_close.drain(..).for_each(|n| transport.close(n));
+            self.send_due(&mut transport, &mut out, now)?;
             let wake = match self.next_due(now) {
                 None if self.under_way == 0 => break,
                 Some(due) if !self.idle.is_empty() => due.min(next_tick),
                 _ => next_tick,
             };
             let wake = self.began + Duration::from_nanos(wake);
-            wire.poll(wake, |number, event| self.handle(number, event))?;
+            transport.poll(wake, |number, event| self.handle(number, event))?;
             now = self.now();
         }
         self.report_progress();
@@ -179,32 +179,39 @@ impl<'a> Lane<'a> {
         }
     }
 
-    fn open_all(&mut self, wire: &mut impl Wire) -> io::Result<()> {
+    fn open_all(&mut self, transport: &mut impl Transport) -> io::Result<()> {
         for kind in self.stream.traffic.kinds() {
             for client in 0..self.idle.len() {
                 let number = self.connection_for(client, kind);
                 if !self.connections[number].open {
-                    self.open(wire, number)?;
+                    self.open(transport, number)?;
                 }
             }
         }
-        while !wire.is_settled() && self.now() < nanos(self.load.timeout) && !interrupt::requested()
+        while !transport.is_settled()
+            && self.now() < nanos(self.load.timeout)
+            && !interrupt::requested()
         {
             let wake = Instant::now() + Duration::from_nanos(TICK);
-            wire.poll(wake, |number, event| self.handle(number, event))?;
-            self.to_close.drain(..).for_each(|n| wire.close(n));
+            transport.poll(wake, |number, event| self.handle(number, event))?;
+            self.to_close.drain(..).for_each(|n| transport.close(n));
         }
         Ok(())
     }
 
-    fn open(&mut self, wire: &mut impl Wire, number: usize) -> io::Result<()> {
-        let socket = wire::connect(self.connections[number].server.address)?;
-        wire.open(number, socket)?;
+    fn open(&mut self, transport: &mut impl Transport, number: usize) -> io::Result<()> {
+        let socket = transport::connect(self.connections[number].server.address)?;
+        transport.open(number, socket)?;
         self.connections[number].open = true;
         Ok(())
     }
 
-    fn send_due(&mut self, wire: &mut impl Wire, out: &mut Vec<u8>, now: u64) -> io::Result<()> {
+    fn send_due(
+        &mut self,
+        transport: &mut impl Transport,
+        out: &mut Vec<u8>,
+        now: u64,
+    ) -> io::Result<()> {
         while let Some(&client) = self.idle.front() {
             let number = self.connection_for(client, self.stream.upcoming);
             let target = self.connections[number].target;
@@ -226,13 +233,13 @@ impl<'a> Lane<'a> {
             }
             self.idle.pop_front();
             if !self.connections[number].open
-                && let Err(error) = self.open(wire, number)
+                && let Err(error) = self.open(transport, number)
             {
                 out.clear();
                 self.abandon(number, error.into(), now);
                 continue;
             }
-            wire.send(number, out)?;
+            transport.send(number, out)?;
         }
         Ok(())
     }

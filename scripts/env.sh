@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: moves to the repository's root and puts the test programs on PATH.
-# server/services/src/programs.rs searches the same folders, so that a plain `cargo test` works too.
+# server/rigs/src/programs.rs searches the same folders, so that a plain `cargo test` works too.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/hopwire

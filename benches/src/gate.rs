@@ -109,7 +109,7 @@ pub fn run(entries: &[Entry], updates: bool) -> anyhow::Result<()> {
 fn measure(entries: &[Entry]) -> anyhow::Result<Baseline> {
     let folder = tempfile::tempdir()?;
     let out = folder.path().join("counts");
-    let status = Command::new(hopwire_services::program("valgrind"))
+    let status = Command::new(hopwire_rigs::program("valgrind"))
         .args([
             "--tool=callgrind",
             "--quiet",

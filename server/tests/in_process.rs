@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use hopwire::config::Config;
-use hopwire_services::{Port, wait_until};
+use hopwire_rigs::{Port, wait_until};
 use parking_lot::{Mutex, MutexGuard};
 use tempfile::TempDir;
 

@@ -100,6 +100,6 @@ fn node(flags: &[String]) -> &'static Node {
         Node::start(config, store, base_url, "a-key-for-the-benches").await
     };
     let node = leak(RUNTIME.block_on(start).expect("a node can start"));
-    hopwire_services::wait_until("warm-up", || node.parts.finder.memory.filter.is_complete());
+    hopwire_rigs::wait_until("warm-up", || node.parts.finder.memory.filter.is_complete());
     node
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hopwire_core::pool::Slot;
 use hopwire_engine::pool::Pool;
-use hopwire_services::{Postgres, Redis};
+use hopwire_rigs::{Postgres, Redis};
 
 use super::{Entries, RUNTIME, node};
 use crate::Case;

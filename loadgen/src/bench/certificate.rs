@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hopwire_services::Authority;
+use hopwire_rigs::Authority;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::ring::{cipher_suite, kx_group};
 

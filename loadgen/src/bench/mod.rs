@@ -26,7 +26,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hopwire_services::Port;
+use hopwire_rigs::Port;
 use rand::distr::{Alphanumeric, SampleString};
 use serde::Serialize;
 use tempfile::TempDir;

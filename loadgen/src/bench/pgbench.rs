@@ -80,7 +80,7 @@ impl<'a> Pgbench<'a> {
         };
         let folder = tempfile::tempdir_in(self.bench.path(""))?;
         fs::write(folder.path().join("link.sql"), script)?;
-        let mut command = Command::new(hopwire_services::program("pgbench"));
+        let mut command = Command::new(hopwire_rigs::program("pgbench"));
         command.args(["--no-vacuum", "--protocol=prepared", "--log"]);
         command.args([format!("--client={CLIENTS}"), format!("--time={seconds}")]);
         command.arg("--file=link.sql");

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use hopwire_services::{Kafka, Options, Postgres, Redis};
+use hopwire_rigs::{Kafka, Options, Postgres, Redis};
 
 use super::{Bench, Server};
 use crate::machine;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use hopwire_services::Authority;
+use hopwire_rigs::Authority;
 use serde_json::json;
 
 use crate::mock::{Mock, reply};

@@ -1,4 +1,4 @@
-use hopwire_services::Port;
+use hopwire_rigs::Port;
 use serde_json::json;
 
 use crate::mock::Mock;

@@ -1,6 +1,6 @@
 //! Stopping many links at once.
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use crate::support::*;
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use hopwire_core::LinkId;
 use hopwire_core::clicks::{Batch, BatchId, Click, Clicks, Quarter};
-use hopwire_services::{Postgres, wait_until};
+use hopwire_rigs::{Postgres, wait_until};
 use hopwire_store::data_dir::SPOOL_FOLDER;
 use jiff::Timestamp;
 

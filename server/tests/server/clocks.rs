@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use hopwire_services::{Options, program, wait_until};
+use hopwire_rigs::{Options, program, wait_until};
 use jiff::{SignedDuration, Timestamp};
 use tempfile::TempDir;
 
@@ -130,7 +130,7 @@ fn a_start_in_the_future_deletes_no_statistics(store: Store) {
 #[cfg(feature = "kafka")]
 #[test]
 fn a_node_that_dies_an_hour_ahead_does_not_keep_the_job_of_sending_to_kafka() {
-    let (clock, kafka) = (Clock::new(), hopwire_services::Kafka::start());
+    let (clock, kafka) = (Clock::new(), hopwire_rigs::Kafka::start());
     let flags = [
         Store::Postgres.flags(),
         vec![format!("--kafka-brokers={}", kafka.brokers())],

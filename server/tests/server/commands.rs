@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc;
 
-use hopwire_services::{Authority, Port, wait_until};
+use hopwire_rigs::{Authority, Port, wait_until};
 
 use crate::support::*;
 

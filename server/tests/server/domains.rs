@@ -159,7 +159,7 @@ fn fallbacks_pass_the_checks_of_any_target() {
 
 #[test]
 fn the_base_url_cannot_move_onto_a_registered_domain() {
-    let node = hopwire_services::Node::start(BINARY);
+    let node = hopwire_rigs::Node::start(BINARY);
     let (key, mut connection) = (
         [("X-Api-Key", node.admin_key())],
         Connection::open(node.address()).unwrap(),
@@ -169,7 +169,7 @@ fn the_base_url_cannot_move_onto_a_registered_domain() {
         .unwrap()
         .json(201);
     node.stop();
-    let moved = hopwire_services::Options::new().args(["--base-url=https://go.example"]);
+    let moved = hopwire_rigs::Options::new().args(["--base-url=https://go.example"]);
     assert!(
         node.try_start_again_with(&moved)
             .unwrap_err()

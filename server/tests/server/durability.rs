@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use crate::support::*;
 

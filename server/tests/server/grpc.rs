@@ -3,7 +3,7 @@
 use hopwire_front::grpc::proto::batch_result::Result as Item;
 use hopwire_front::grpc::proto::links_client::LinksClient;
 use hopwire_front::grpc::proto::{AcquireRequest, GetRequest, NewLink, NewLinks};
-use hopwire_services::{Port, wait_until};
+use hopwire_rigs::{Port, wait_until};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request};
 

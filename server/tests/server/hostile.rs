@@ -1,6 +1,6 @@
 //! Clients that stall, never read or come in floods, and a server that runs out of files.
 
-use hopwire_services::{Port, Postgres, wait_until};
+use hopwire_rigs::{Port, Postgres, wait_until};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
 
 use crate::https::Site;

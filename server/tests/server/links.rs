@@ -1,6 +1,6 @@
 //! The API for links, and what visitors get.
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 use jiff::{Timestamp, ToSpan};
 
 use crate::support::*;

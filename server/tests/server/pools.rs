@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use crate::support::*;
 

@@ -4,7 +4,7 @@ use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;

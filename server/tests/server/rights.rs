@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use hopwire_core::Action;
 use hopwire_front::grpc::proto::links_client::LinksClient;
 use hopwire_front::grpc::proto::{AcquireRequest, GetRequest, NewLink, NewLinks};
-use hopwire_services::Port;
+use hopwire_rigs::Port;
 
 use self::Effect::{Answers, Changes, Shows};
 use crate::console::Session;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Child, Stdio};
 
-use hopwire_services::{Port, wait_until};
+use hopwire_rigs::{Port, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::clicks::{click_many, reach, stats_of};

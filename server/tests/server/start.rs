@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use hopwire_services::{Node, Options, Postgres};
+use hopwire_rigs::{Node, Options, Postgres};
 
 use crate::support::*;
 

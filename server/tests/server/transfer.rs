@@ -1,6 +1,6 @@
 //! Moving in and out, through the command. `transfer::read` tests the spellings of files.
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 //! Nodes of two versions on one store, as in a rolling upgrade.
 
-use hopwire_services::{Postgres, Redis, wait_until};
+use hopwire_rigs::{Postgres, Redis, wait_until};
 
 use crate::support::*;
 

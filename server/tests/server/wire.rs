@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use hopwire_services::{Node, Options, wait_until};
+use hopwire_rigs::{Node, Options, wait_until};
 
 use crate::support::*;
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use hopwire_services::Postgres;
+use hopwire_rigs::Postgres;
 use rustix::fs::{Advice, fadvise, sync};
 use serde::Serialize;
 

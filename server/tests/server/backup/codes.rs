@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use super::{Issued, Vault, start_again};
 use crate::support::*;

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hopwire_services::{program, wait_until};
+use hopwire_rigs::{program, wait_until};
 use serde::{Deserialize, Serialize};
 
 use super::{Issued, Vault, example, names_in, start_again};

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use super::{Vault, names_in, start_again};
 use crate::clicks::{STATS, click_many, reach, stats_of};

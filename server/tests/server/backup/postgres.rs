@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use hopwire_services::{Postgres, Redis, program, wait_until};
+use hopwire_rigs::{Postgres, Redis, program, wait_until};
 
 use super::{Issued, Vault, start_again};
 use crate::clicks::{click_many, reach, stats_of};
@@ -178,7 +178,7 @@ fn a_standby_that_was_behind_gives_no_code_again() {
 #[cfg(feature = "kafka")]
 #[test]
 fn events_get_new_ids_and_new_clicks_count() {
-    use hopwire_services::{Kafka, Options};
+    use hopwire_rigs::{Kafka, Options};
     use rdkafka::consumer::{BaseConsumer, Consumer};
     use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 

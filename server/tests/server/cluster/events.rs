@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use hopwire_services::{Kafka, Options, Postgres, wait_until};
+use hopwire_rigs::{Kafka, Options, Postgres, wait_until};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 

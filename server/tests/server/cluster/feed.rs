@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use hopwire_services::{Postgres, wait_until};
+use hopwire_rigs::{Postgres, wait_until};
 
 use super::rig::*;
 use crate::support::*;

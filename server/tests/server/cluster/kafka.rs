@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use hopwire_services::{Kafka, Port, Postgres, Relay, wait_until};
+use hopwire_rigs::{Kafka, Port, Postgres, Relay, wait_until};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::events::{Events, KAFKA, brokers_setting};

@@ -1,6 +1,6 @@
 //! Rate limits, on one node and shared through Redis.
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use super::rig::*;
 use crate::support::*;

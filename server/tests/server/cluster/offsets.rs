@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 use hopwire_store::kafka::Offsets;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};

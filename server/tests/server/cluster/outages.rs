@@ -1,6 +1,6 @@
 //! Each part killed, frozen and restarted under traffic on two nodes.
 
-use hopwire_services::{Service, wait_until};
+use hopwire_rigs::{Service, wait_until};
 
 #[cfg(feature = "kafka")]
 use super::events::{Events, KAFKA, brokers_setting};
@@ -94,7 +94,7 @@ fn nodes_killed_frozen_and_stopped_lose_nothing() {
 #[cfg(feature = "kafka")]
 #[test]
 fn without_kafka_everything_works_and_no_event_is_lost() {
-    use hopwire_services::Kafka;
+    use hopwire_rigs::Kafka;
 
     let (services, kafka) = (Services::start(), Kafka::start());
     let nodes: [_; 2] = services.nodes(&(brokers_setting(kafka.brokers()) + SMALL_POOLS));

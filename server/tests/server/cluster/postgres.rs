@@ -1,6 +1,6 @@
 //! Starting on Postgres, reaching it, and losing it mid-call.
 
-use hopwire_services::{Node, Options, Postgres, Relay, wait_until};
+use hopwire_rigs::{Node, Options, Postgres, Relay, wait_until};
 
 use super::rig::*;
 use crate::support::*;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use hopwire_services::{Node, Options, Port, Postgres, Redis, Relay, wait_until};
+use hopwire_rigs::{Node, Options, Port, Postgres, Redis, Relay, wait_until};
 use jiff::Timestamp;
 
 use super::rig::*;

@@ -1,6 +1,6 @@
 //! Services that a test may harm, and ways to catch a node at a chosen moment.
 
-use hopwire_services::{Postgres, Redis, wait_until};
+use hopwire_rigs::{Postgres, Redis, wait_until};
 
 use crate::support::*;
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Child, Stdio};
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use crate::support::*;
 

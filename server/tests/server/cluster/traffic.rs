@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use fastrand::Rng;
-use hopwire_services::{Node, wait_until};
+use hopwire_rigs::{Node, wait_until};
 
 use crate::support::*;
 use crate::torture::check::assert_kept;

@@ -1,6 +1,6 @@
 //! Headless Chromium, driven over WebDriver.
 
-use hopwire_services::{ChromeDriver, Options, program, wait_until};
+use hopwire_rigs::{ChromeDriver, Options, program, wait_until};
 
 use crate::support::*;
 

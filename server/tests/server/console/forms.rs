@@ -220,7 +220,7 @@ fn the_reference_has_every_operation() {
 
 #[test]
 fn operations_show_a_service_that_is_down() {
-    let redis = hopwire_services::Redis::start();
+    let redis = hopwire_rigs::Redis::start();
     let settings = format!("redis_url = '{}'\nredis_timeout = '30s'", redis.url());
     let server = Server::with_settings(Store::Postgres, &settings);
     let session = Session::admin(&server);
@@ -232,7 +232,7 @@ fn operations_show_a_service_that_is_down() {
     );
     assert!(!operations().text().contains(">Down<"));
     redis.kill();
-    hopwire_services::wait_until("Redis shows as down", || {
+    hopwire_rigs::wait_until("Redis shows as down", || {
         operations().text().contains(">Down<")
     });
     assert_page(
@@ -245,12 +245,12 @@ fn operations_show_a_service_that_is_down() {
 #[cfg(feature = "kafka")]
 #[test]
 fn operations_show_what_waits_for_kafka() {
-    let nobody = hopwire_services::Port::reserve();
+    let nobody = hopwire_rigs::Port::reserve();
     let settings = format!("kafka_brokers = '{}'", nobody.address());
     let server = Server::with_settings(Store::Sqlite, &settings);
     server.create(json!({"url": page(1)}));
     let session = Session::admin(&server);
-    hopwire_services::wait_until("the batch shows", || {
+    hopwire_rigs::wait_until("the batch shows", || {
         session
             .get("/admin/operations")
             .text()

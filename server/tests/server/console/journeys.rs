@@ -1,6 +1,6 @@
 //! What a person does in the console, in Chromium.
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use super::browser::{Browser, ZONE};
 use crate::support::*;
@@ -163,7 +163,7 @@ fn many_links_are_imported_found_and_changed() {
     assert!(whole.as_str().unwrap().contains("needs JavaScript"));
     browser.click("#export button");
     let exported = server.run(&["export"]).ok();
-    hopwire_services::wait_until("the download", || {
+    hopwire_rigs::wait_until("the download", || {
         std::fs::read_to_string(server.folder().join("links.csv")).is_ok_and(|it| it == exported)
     });
     browser.assert_no_errors(&[400]);

@@ -1,6 +1,6 @@
 //! A/B results.
 
-use hopwire_services::wait_until;
+use hopwire_rigs::wait_until;
 
 use super::{Session, between};
 use crate::support::*;

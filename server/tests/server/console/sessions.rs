@@ -1,6 +1,6 @@
 //! Who gets in, and what they may do.
 
-use hopwire_services::{Options, Postgres, Relay, wait_until};
+use hopwire_rigs::{Options, Postgres, Relay, wait_until};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{SAME_ORIGIN, Session, assert_page, encoded, sign_in};

@@ -4,7 +4,7 @@ mod pgbouncer;
 mod redis;
 mod standby;
 
-use hopwire_services::{Node, Options};
+use hopwire_rigs::{Node, Options};
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 //! Postgres behind PgBouncer.
 
-use hopwire_services::{PgBouncer, Postgres, wait_until};
+use hopwire_rigs::{PgBouncer, Postgres, wait_until};
 
 use super::{UNHURRIED, refusal};
 use crate::cluster::traffic::Traffic;

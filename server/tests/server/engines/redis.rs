@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use hopwire_services::{Authority, Node, Options, Port, Redis, RedisGroup, wait_until};
+use hopwire_rigs::{Authority, Node, Options, Port, Redis, RedisGroup, wait_until};
 
 use super::{UNHURRIED, refusal};
 use crate::cluster::traffic::Traffic;

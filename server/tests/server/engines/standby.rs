@@ -1,6 +1,6 @@
 //! Postgres through the promotion of a synchronous standby.
 
-use hopwire_services::{Postgres, wait_until};
+use hopwire_rigs::{Postgres, wait_until};
 
 use super::{UNHURRIED, refusal};
 use crate::cluster::rig::{number, wait_followed};

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hopwire_services::program;
+use hopwire_rigs::program;
 
 use crate::support::*;
 
@@ -72,13 +72,13 @@ fn the_dashboards_queries_parse() {
 #[test]
 fn a_node_serves_each_metric_and_label_that_is_asked_for() {
     // The outbox has its metrics whether or not a broker answers.
-    let ports = [(); 2].map(|()| hopwire_services::Port::reserve());
+    let ports = [(); 2].map(|()| hopwire_rigs::Port::reserve());
     let [no_broker, admin] = ports.each_ref().map(|port| port.address());
     let settings = format!("kafka_brokers = '{no_broker}'\nadmin_listen = '{admin}'");
     let site = crate::https::Site::start(&settings);
     let key = [("X-Api-Key", site.server.admin_key())];
     let mut served = String::new();
-    hopwire_services::wait_until("the store tells its size in time", || {
+    hopwire_rigs::wait_until("the store tells its size in time", || {
         let answer = (Connection::open(admin).unwrap()).request("GET", "/metrics", &key, b"");
         served = answer.unwrap().text().into();
         served.contains("hopwire_store_bytes")

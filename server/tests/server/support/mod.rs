@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use hopwire_services::{Node, Options, Postgres, wait_until};
+use hopwire_rigs::{Node, Options, Postgres, wait_until};
 pub use serde_json::{Value, json};
 
 pub use self::command::{Ran, hopwire, run};

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use hopwire_services::program;
+use hopwire_rigs::program;
 use rusqlite::types::Value;
 
 use super::{Server, run};

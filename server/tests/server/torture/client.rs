@@ -49,7 +49,7 @@ fn items(value: &Value) -> &[Value] {
 }
 
 impl Client {
-    pub fn new(node: usize, of: &hopwire_services::Node, start: Instant) -> Self {
+    pub fn new(node: usize, of: &hopwire_rigs::Node, start: Instant) -> Self {
         Self {
             node,
             address: of.address(),
@@ -240,7 +240,7 @@ impl Client {
     /// Asks until the node can tell, and records nothing.
     pub fn read(&mut self, path: &str) -> Value {
         let mut found = Value::Null;
-        hopwire_services::wait_until(&format!("{path} answers"), || {
+        hopwire_rigs::wait_until(&format!("{path} answers"), || {
             found = self.api("GET", path, &Value::Null).json();
             !found.is_null()
         });

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{array, fs, thread};
 
-use hopwire_services::{Kafka, Node, Options, Postgres, Redis, Relay, wait_until};
+use hopwire_rigs::{Kafka, Node, Options, Postgres, Redis, Relay, wait_until};
 use tempfile::NamedTempFile;
 
 use super::client::{Client, number_after, text};

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use hopwire_services::{Relay, Service};
+use hopwire_rigs::{Relay, Service};
 use parking_lot::Mutex;
 
 use super::cluster::{Cluster, NODES};

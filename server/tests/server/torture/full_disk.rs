@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::time::Instant;
 
-use hopwire_services::{Node, Options, Postgres, Service, wait_until};
+use hopwire_rigs::{Node, Options, Postgres, Service, wait_until};
 
 use super::check::assert_kept;
 use super::client::{Client, number_after, text};

@@ -11,7 +11,7 @@ use hopwire_core::LinkId;
 use hopwire_core::clicks::{
     Batch, BatchId, Click, Clicks, Counts, Grain, Node, Quarter, Report, Subject, Window,
 };
-use hopwire_services::Postgres;
+use hopwire_rigs::Postgres;
 use hopwire_store::Store;
 use hopwire_store::clicks::{ClickTables, Kind, open_file};
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use hopwire_services::{Kafka, Options};
+use hopwire_rigs::{Kafka, Options};
 
 fn run_tool(class: &str, args: &str) -> String {
     let mut tool = Kafka::tool(&format!("org.apache.kafka.tools.{class}"));

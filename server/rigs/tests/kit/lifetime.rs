@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
-use hopwire_services::{Port, Postgres, Redis, wait_until};
+use hopwire_rigs::{Port, Postgres, Redis, wait_until};
 
 /// The state letter of a process that has not ended.
 pub fn state(pid: u32) -> Option<char> {

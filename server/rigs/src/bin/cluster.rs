@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::{env, thread};
 
-use hopwire_services::{Kafka, Node, Options, Postgres, Redis};
+use hopwire_rigs::{Kafka, Node, Options, Postgres, Redis};
 
 fn main() -> ExitCode {
     let mut args = env::args_os().skip(1);

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use hopwire_services::{Options, Postgres, program};
+use hopwire_rigs::{Options, Postgres, program};
 
 use crate::lifetime::state;
 

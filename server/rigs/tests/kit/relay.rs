@@ -2,7 +2,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use hopwire_services::{Redis, Relay, wait_until};
+use hopwire_rigs::{Redis, Relay, wait_until};
 
 fn increment(relay: &Relay) -> TcpStream {
     let mut stream = TcpStream::connect(relay.address()).unwrap();

@@ -1,6 +1,6 @@
 use std::fs;
 
-use hopwire_services::{Options, Redis};
+use hopwire_rigs::{Options, Redis};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 #[test]

@@ -1,4 +1,4 @@
-use hopwire_services::{Node, Options, program};
+use hopwire_rigs::{Node, Options, program};
 
 #[test]
 fn a_failed_start_gives_the_status_and_output() {

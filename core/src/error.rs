@@ -1,9 +1,7 @@
 //! Why a request failed, as data: its kind, the field at fault, and the fix.
 
 use std::borrow::Cow;
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

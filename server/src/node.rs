@@ -38,11 +38,9 @@ impl Node {
         base_url: Url,
         admin_key: &str,
     ) -> anyhow::Result<Self> {
-        let (settings, store, tasks) = (
-            &config.settings,
-            leak(store),
-            leak(Tasks::on_this_runtime()),
-        );
+        let settings = &config.settings;
+        let store = leak(store);
+        let tasks = leak(Tasks::on_this_runtime());
         let (folder, workers) = (&settings.data_dir, settings.front.worker_count());
         let copy_watch = CopyWatch::start(tasks, store, &config.pools, folder).await?;
         let redis = match &settings.redis.redis_url {
@@ -57,10 +55,8 @@ impl Node {
             store.attach_kafka().await?;
         }
 
-        let (state, hasher) = (
-            store.feed_state().await?,
-            KeyHasher(u64::from_le_bytes(random())),
-        );
+        let state = store.feed_state().await?;
+        let hasher = KeyHasher(u64::from_le_bytes(random()));
         let memory = leak(Memory::new(settings.cache_size, hasher, state.head));
         if redis.is_some() {
             let (floor, edits) = store.recent_edits().await?;

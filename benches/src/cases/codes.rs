@@ -42,10 +42,8 @@ pub fn add(entries: &mut Entries) {
         });
     }
     entries.gated("strategy/hash", CODES, move || {
-        let (encoder, targets) = (
-            encoder(Strategy::Hash),
-            Vec::from_iter((0..CODES as u64).map(|n| Target::trusted(url(n)))),
-        );
+        let encoder = encoder(Strategy::Hash);
+        let targets = Vec::from_iter((0..CODES as u64).map(|n| Target::trusted(url(n))));
         Case::new(move || {
             targets
                 .iter()
@@ -53,10 +51,8 @@ pub fn add(entries: &mut Entries) {
         })
     });
     entries.gated("strategy/code to id", CODES, move || {
-        let (block, mapping) = (
-            encoder(Strategy::Scrambled).encode(0..CODES as u64),
-            Mapping::new(Strategy::Scrambled, usual_shape(), &SECRET),
-        );
+        let block = encoder(Strategy::Scrambled).encode(0..CODES as u64);
+        let mapping = Mapping::new(Strategy::Scrambled, usual_shape(), &SECRET);
         Case::new(move || drop(black_box(mapping.ids_of(block.codes()))))
     });
 }

@@ -24,10 +24,8 @@ pub fn add(entries: &mut Entries) {
         Case::new(move || drop(black_box(RUNTIME.block_on(drafts(node, &bodies)))))
     });
     entries.gated("create/commit", LINKS, || {
-        let (node, batch) = (
-            node(&[]),
-            &*Box::leak(Box::new(Mutex::new(Batch::default()))),
-        );
+        let node = node(&[]);
+        let batch = &*Box::leak(Box::new(Mutex::new(Batch::default())));
         let commit = move || {
             let batch = batch.lock().expect("nothing panics");
             let changes = Change::encode_all(&Vec::from_iter(

@@ -47,10 +47,8 @@ pub(super) fn encode_pairs<const RADIX: u64>(shape: Shape, pairs: &[[u64; 2]], o
         let digits = _mm256_or_si256(_mm256_shuffle_epi8(digits, gather), separator);
 
         // A shuffle looks up 16 spellings by a digit's low bits; bits 4 and 5 pick the quarter.
-        let (bit4, bit5) = (
-            _mm256_slli_epi16::<3>(digits),
-            _mm256_slli_epi16::<2>(digits),
-        );
+        let bit4 = _mm256_slli_epi16::<3>(digits);
+        let bit5 = _mm256_slli_epi16::<2>(digits);
         let spell = |quarter| _mm256_shuffle_epi8(quarters[quarter], digits);
         let low = _mm256_blendv_epi8(spell(0), spell(1), bit4);
         let high = _mm256_blendv_epi8(spell(2), spell(3), bit4);

@@ -5,9 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use jiff::Timestamp;
-use serde::de::{
-    SeqAccess, {self},
-};
+use serde::de::{self, SeqAccess};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{MOST_RULES, Rule, Time};

@@ -110,10 +110,8 @@ impl Memory {
         now: impl Fn() -> Timestamp,
         mut answer: impl FnMut(Record<'_>) -> Option<Resolution>,
     ) -> Option<Resolution> {
-        let (probe, is_exact) = (
-            self.hasher.of(visit.domain, code),
-            visit.code.is_some_and(|asked| std::ptr::eq(code, asked)),
-        );
+        let probe = self.hasher.of(visit.domain, code);
+        let is_exact = visit.code.is_some_and(|asked| std::ptr::eq(code, asked));
         // What was asked for is usually cached, and another spelling of it usually does not exist.
         if !is_exact && !self.filter.may_contain(probe.hash) {
             return None;

@@ -123,10 +123,8 @@ fn a_load_that_an_edit_overtook_is_refused() {
 #[test]
 fn a_missing_code_is_remembered_until_it_is_created_or_time_is_up() {
     // Without a filter, every code gets as far as the negative cache.
-    let (memory, link) = (
-        Memory::new(1 << 20, KeyHasher(1), Version(0)),
-        alias(1, "a"),
-    );
+    let memory = Memory::new(1 << 20, KeyHasher(1), Version(0));
+    let link = alias(1, "a");
     let load = Resolution::Load(link.key());
     memory.keep_loaded(
         &Loaded {

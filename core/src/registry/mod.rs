@@ -8,9 +8,7 @@ use std::sync::Arc;
 pub use domains::{Domains, Fallbacks, Site};
 pub use keys::{Key, KeyHash, Keys};
 
-use crate::hosts::{
-    Blocked, {self},
-};
+use crate::hosts::{self, Blocked};
 use crate::link::TargetPolicy;
 use crate::{ErrorKind, Result, Target};
 

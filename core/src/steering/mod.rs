@@ -139,10 +139,8 @@ impl<'a> Steering<'a> {
 
     /// Appends `target`, with the rest of the visit's path and its query if the link forwards them.
     pub fn write_location(&self, target: &[u8], rest: &str, query: &str, out: &mut Vec<u8>) {
-        let (rest, query) = (
-            if self.forward_path { rest } else { "" },
-            if self.forward_query { query } else { "" },
-        );
+        let rest = if self.forward_path { rest } else { "" };
+        let query = if self.forward_query { query } else { "" };
         forward::write(target, rest, query, out);
     }
 }

@@ -135,14 +135,12 @@ fn describe(plan: &Plan) -> String {
         .map(|(place, outcome)| match outcome {
             _ if plan.need_codes.contains(&place) => "needs a code".into(),
             Ok(Written { link, is_new }) => {
-                let (new, state) = (
-                    if *is_new { "new " } else { "" },
-                    if link.is_deleted {
-                        "deleted"
-                    } else {
-                        link.target.as_str()
-                    },
-                );
+                let new = if *is_new { "new " } else { "" };
+                let state = if link.is_deleted {
+                    "deleted"
+                } else {
+                    link.target.as_str()
+                };
                 let spare = if plan.spare_codes.contains(&place) {
                     ", code spared"
                 } else {

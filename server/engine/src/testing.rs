@@ -31,15 +31,11 @@ pub struct Ground {
 
 /// `pools` is the text of a settings file.
 pub fn on_ground(pools: &str, test: impl AsyncFnOnce(Ground)) {
-    let (folder, runtime) = (
-        tempfile::tempdir().unwrap(),
-        tokio::runtime::Runtime::new().unwrap(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     runtime.block_on(async {
-        let (folder, pools) = (
-            leak(folder.path().to_owned()),
-            leak(take_settings(&mut pools.parse().unwrap()).unwrap()),
-        );
+        let folder = leak(folder.path().to_owned());
+        let pools = leak(take_settings(&mut pools.parse().unwrap()).unwrap());
         let codes = (pools[DEFAULT_POOL].strategy, pools[DEFAULT_POOL].shape());
         let store = leak(
             Store::open(folder, &values::from_flags([]), codes)

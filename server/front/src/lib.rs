@@ -51,11 +51,9 @@ impl Front {
         tls.inspect(|tls| tls.keep_fresh(tasks));
         let traffic =
             Vec::from_iter((0..settings.worker_count()).map(|_| Traffic::default())).leak();
-        let (readiness, budget, recent) = (
-            Readiness::default(),
-            Budget::new(settings),
-            RecentTraffic::start(tasks, traffic),
-        );
+        let readiness = Readiness::default();
+        let budget = Budget::new(settings);
+        let recent = RecentTraffic::start(tasks, traffic);
         Ok(leak(Self {
             service,
             settings,

@@ -166,10 +166,8 @@ impl BlockService {
                 .after_change(self.store.unblock_host(&host).await)
                 .await?;
         let list = &self.registry.now().blocked;
-        let (parent, subdomains) = (
-            list.parent_of(&host).map(String::from),
-            list.count_below(&host),
-        );
+        let parent = list.parent_of(&host).map(String::from);
+        let subdomains = list.count_below(&host);
         Ok(Unblocked {
             host,
             was_listed,

@@ -42,10 +42,8 @@ impl SessionService {
         let caller = self.check_key(client, key).await?;
         self.sign_out(old).await?;
         let session = self.with_cookie(random());
-        let (seal, end) = (
-            session.seal(KeyHash::of(key.as_bytes())),
-            Timestamp::now() + Session::LIFE,
-        );
+        let seal = session.seal(KeyHash::of(key.as_bytes()));
+        let end = Timestamp::now() + Session::LIFE;
         self.store
             .add_session(session.token(), caller.key, seal, end)
             .await?;

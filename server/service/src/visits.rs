@@ -10,9 +10,7 @@ use hopwire_core::clicks::{Country, Visit};
 use hopwire_core::limit::subscriber;
 use hopwire_core::registry::Tables;
 use hopwire_core::steering::Visitor;
-use hopwire_core::visit::{
-    Check, Checked, Found, Outcome, Redirect, Request, {self},
-};
+use hopwire_core::visit::{self, Check, Checked, Found, Outcome, Redirect, Request};
 use hopwire_core::{Domain, LinkId, Result};
 use hopwire_engine::clicks::{Clicks, Countries, Recorder};
 use hopwire_engine::lookup::{Finder, Scratch};
@@ -97,10 +95,8 @@ impl Visits {
         domain: &Cell<Domain>,
         write: impl FnOnce(&Outcome<'_>),
     ) -> bool {
-        let (view, scratch) = (
-            &mut *self.tables.borrow_mut(),
-            &mut *self.scratch.borrow_mut(),
-        );
+        let view = &mut *self.tables.borrow_mut();
+        let scratch = &mut *self.scratch.borrow_mut();
         let tables = view.load();
         domain.set(tables.domains.of_request(request.host).domain);
         let Some(found) = self
@@ -147,10 +143,8 @@ impl Visits {
                     checked.has_clicks_left = Some(click_limits.has_left(subject, limit).await?);
                 }
                 Err(Check::Password { link, hash }) => {
-                    let (guess, password) = (
-                        rate_limits.guess(link, client.address()),
-                        std::mem::take(&mut form.password),
-                    );
+                    let guess = rate_limits.guess(link, client.address());
+                    let password = std::mem::take(&mut form.password);
                     checked.is_password_right =
                         Some(passwords::is_right(tasks, guess, password, hash).await?);
                 }
@@ -263,10 +257,8 @@ impl<C: Client> Visitor for Guest<'_, C> {
     }
 
     fn identity(&self) -> u64 {
-        let (seed, network) = (
-            self.visits.service.split_seed ^ self.link.0,
-            subscriber(self.client.address()),
-        );
+        let seed = self.visits.service.split_seed ^ self.link.0;
+        let network = subscriber(self.client.address());
         xxh3_64_with_seed(
             self.user_agent(),
             xxh3_64_with_seed(&network.to_le_bytes(), seed),

@@ -1,12 +1,8 @@
 //! The backup file: a tar archive of a label, the data folder's files, and last their checksums,
 //! as `sha256sum` writes them. So standard tools can open and check it too.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read, Write, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 

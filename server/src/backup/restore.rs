@@ -1,8 +1,6 @@
 //! `hopwire restore`. All that can fail is done aside, before any file of the data folder moves.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

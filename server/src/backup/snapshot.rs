@@ -4,15 +4,9 @@
 //! statistics, so with the spool first each is in one or both, and its number stops a second count.
 //! With the links last, the statistics know of no link that the backup lacks.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    IsTerminal, Write, {self},
-};
-use std::path::{
-    Path, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::{self, Path};
 
 use anyhow::{Context, ensure};
 use hopwire_core::clicks::{Batch, BatchId};
@@ -21,9 +15,7 @@ use hopwire_store::data_dir::{CLICKS_FILE, DataDir, KEY_FILE, LINKS_FILE, SPOOL_
 use jiff::Timestamp;
 
 use super::STANDARD_STREAM;
-use super::archive::{
-    Writer, {self},
-};
+use super::archive::{self, Writer};
 use super::scratch::{Scratch, sync};
 use crate::config::Settings;
 

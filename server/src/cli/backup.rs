@@ -8,9 +8,7 @@ use hopwire_engine::copies::Skipped;
 use hopwire_store::Kept;
 
 use super::output;
-use crate::backup::{
-    Restored, {self},
-};
+use crate::backup::{self, Restored};
 use crate::config::Config;
 use crate::serve;
 

@@ -14,10 +14,8 @@ const NOT_ATTACHED: &str =
 
 pub fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     let (config, detaches) = (Config::load(matches)?, matches.get_flag("detach-kafka"));
-    let (is_alone, folder) = (
-        config.settings.postgres.database_url.is_none(),
-        &config.settings.data_dir,
-    );
+    let is_alone = config.settings.postgres.database_url.is_none();
+    let folder = &config.settings.data_dir;
     ensure!(
         !(detaches && is_alone) || folder.join(LINKS_FILE).exists(),
         NOT_ATTACHED

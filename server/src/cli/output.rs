@@ -1,8 +1,6 @@
 //! What commands print: tables for people, and plain lines or JSON for programs.
 
-use std::io::{
-    IsTerminal, Write, stdout, {self},
-};
+use std::io::{self, IsTerminal, Write, stdout};
 
 use comfy_table::{Table, presets};
 use hopwire_base::json;

@@ -150,10 +150,8 @@ format!(
 )
 });
         let steps = (0..statements.len()).filter_map(|place| {
-            let (url, seen) = (
-                urls[place].as_ref()?.as_deref(),
-                seen.map(|seen| seen[place]),
-            );
+            let url = urls[place].as_ref()?.as_deref();
+            let seen = seen.map(|seen| seen[place]);
             let values = values![domain, url, seen.is_some(), seen.unwrap_or_default()];
             Some(Sql::new(&statements[place], values))
         });

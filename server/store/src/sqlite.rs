@@ -2,9 +2,7 @@
 //!
 //! Calls block their thread, so they belong on the tokio runtime and never on a worker.
 
-use std::fs::{
-    File, Metadata, {self},
-};
+use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;

@@ -11,9 +11,7 @@ use jiff::Timestamp;
 
 use super::pending::Pending;
 use super::retention::Retention;
-use super::rollups::{
-    Busiest, {self},
-};
+use super::rollups::{self, Busiest};
 
 /// Roughly what a click takes in a run.
 const CLICK_BYTES: u64 = 10;

@@ -27,7 +27,7 @@ mod rollups;
 mod settings;
 mod spool;
 #[cfg(test)]
-mod tests;
+mod store_tests;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -101,10 +101,8 @@ impl Clicks {
                 hopwire_store::clicks::open_for(store, folder).await?,
             )),
         };
-        let (tables, counters) = (
-            ClickTables::new(file.unwrap_or(&*store.db)),
-            leak(Counters::default()),
-        );
+        let tables = ClickTables::new(file.unwrap_or(&*store.db));
+        let counters = leak(Counters::default());
         let path = folder.join(SPOOL_FOLDER);
         let spool = Spool::open(&path, settings.click_spool_size as u64);
         let spool = leak(spool.with_context(|| format!("cannot open {}", path.display()))?);

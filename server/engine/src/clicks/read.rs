@@ -118,10 +118,8 @@ fn read_links(
     range: Range<Quarter>,
     depth: Depth,
 ) -> Result<Figures> {
-    let (mut all, mut groups) = (
-        Figures::default(),
-        Vec::from_iter(groups(&mut subjects, NEIGHBOURHOODS_AT_ONCE)),
-    );
+    let mut all = Figures::default();
+    let mut groups = Vec::from_iter(groups(&mut subjects, NEIGHBOURHOODS_AT_ONCE));
     while let Some(group) = groups.pop() {
         let branch = |subject: &Subject| Node::neighbourhood(subject.link).branch();
         let mut branches: Vec<_> = group.iter().map(branch).collect();

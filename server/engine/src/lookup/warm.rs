@@ -51,10 +51,8 @@ impl WarmUp {
         } = self;
         let (began, is_cold) = (Instant::now(), !memory.filter.is_complete());
         let expected = store.feed_state().await?.links;
-        let (codes, urls) = (
-            memory.filter.build(expected),
-            reuse.filter().map(|urls| urls.build(expected)),
-        );
+        let codes = memory.filter.build(expected);
+        let urls = reuse.filter().map(|urls| urls.build(expected));
         let mut has_room = is_cold;
         let popular = if is_cold {
             self.reports.most_clicked(POPULAR_LINKS).await

@@ -135,11 +135,9 @@ impl Pool {
 
     pub fn health(&self) -> PoolHealth {
         use HealthStatus::{Critical, Healthy, Warning};
-        let (state, settings, used) = (
-            *self.shared.state.lock(),
-            self.settings,
-            self.ids.share_used(),
-        );
+        let state = *self.shared.state.lock();
+        let settings = self.settings;
+        let used = self.ids.share_used();
         let is_store_up = self.store.db.is_up();
         let is_dry = (state.codes == 0 || !is_store_up)
             && self

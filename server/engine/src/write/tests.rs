@@ -62,10 +62,8 @@ async fn create(writer: &'static Writer, alias: Option<&str>, target: &str) -> O
 #[test]
 fn writes_that_wait_share_a_commit_and_each_gets_its_own_answer() {
     on_ground(ON_THE_SPOT, async |ground| {
-        let (writer, targets) = (
-            start(ground, 1).await,
-            Vec::from_iter((0..200).map(|n| format!("to-{n}"))),
-        );
+        let writer = start(ground, 1).await;
+        let targets = Vec::from_iter((0..200).map(|n| format!("to-{n}")));
         let outcomes = join_all(targets.iter().map(|target| create(writer, None, target))).await;
         for (outcome, target) in outcomes.into_iter().zip(&targets) {
             let link = outcome.unwrap().link;

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use hopwire_core::Action;
 use hopwire_core::link::LinkView;
-use hopwire_service::links::{
-    BulkChange, Changed, ListQuery, ShownLink, {self},
-};
+use hopwire_service::links::{self, BulkChange, Changed, ListQuery, ShownLink};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -8,9 +8,7 @@ use http::StatusCode;
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{
-    Content, Ref, RefOr, ResponseBuilder, Schema, {self},
-};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder, Schema};
 
 use crate::http::Reply;
 use crate::problem::ProblemBody;

@@ -45,10 +45,8 @@ pub struct StatsQuery {
 impl StatsQuery {
     pub fn window(&self) -> Result<Window> {
         let (from, to) = (text_of("from", &self.from)?, text_of("to", &self.to)?);
-        let (zone, interval) = (
-            text_of("tz", &self.tz)?,
-            text_of("interval", &self.interval)?,
-        );
+        let zone = text_of("tz", &self.tz)?;
+        let interval = text_of("interval", &self.interval)?;
         Ok(Window::parse(from, to, zone, interval, Timestamp::now())?)
     }
 }

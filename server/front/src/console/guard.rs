@@ -7,9 +7,7 @@ use axum::response::{IntoResponse, Response};
 use hopwire_core::{Action, Error, ErrorKind, Result};
 use hopwire_service::Service;
 use hopwire_service::sessions::Session;
-use http::header::{
-    HOST, ORIGIN, SET_COOKIE, {self},
-};
+use http::header::{self, HOST, ORIGIN, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::form::Form;

@@ -8,9 +8,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 use super::form::Form;
-use super::link::{
-    Shown, {self},
-};
+use super::link::{self, Shown};
 use super::user::User;
 use super::{Answer, State, assets, render, text};
 

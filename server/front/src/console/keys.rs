@@ -188,10 +188,8 @@ async fn issue(
 }
 
 async fn new_key(service: &Service, user: &User, form: &Form) -> Result<NewKey> {
-    let (name, known) = (
-        form.get("name").trim(),
-        service.keys.last_known(&user.caller)?,
-    );
+    let name = form.get("name").trim();
+    let known = service.keys.last_known(&user.caller)?;
     if !form.has("owner")
         && known.keys.iter().all(|key| &*key.name != name)
         && let Some(links) = service

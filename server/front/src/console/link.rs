@@ -8,14 +8,10 @@ use hopwire_service::statistics::About;
 use jiff::Timestamp;
 
 use super::form::Form;
-use super::statistics::{
-    Statistics, {self},
-};
+use super::statistics::{self, Statistics};
 use super::user::User;
 use super::{Answer, State, address, assets, download, history, render, text};
-use crate::api::qr::{
-    Format, {self},
-};
+use crate::api::qr::{self, Format};
 
 /// The console names a link as `host/code`.
 pub fn name_in(text: &str) -> LinkName<'_> {
@@ -76,10 +72,8 @@ struct ClicksPage<'a> {
 
 pub async fn show(service: State, user: User, query: Form) -> Answer {
     let name = query.get("link").to_owned();
-    let (link, about) = (
-        service.links.get(&user.caller, name_in(&name)),
-        About::Link(name_in(&name)),
-    );
+    let link = service.links.get(&user.caller, name_in(&name));
+    let about = About::Link(name_in(&name));
     let link = match link.await {
         // If it was deleted, the history tells who did that.
         Err(error) if error.kind == ErrorKind::NotFound => {

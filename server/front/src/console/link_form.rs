@@ -136,13 +136,11 @@ impl Typed {
 pub fn changes(form: &Form) -> Result<LinkChanges> {
     let (typed, revision) = (Typed::read(form)?, form.get("revision").parse());
     let revision = revision.map_err(|_| ErrorKind::Invalid.because("the form has no revision"))?;
-    let (changed, seen) = (
-        typed.changed_since(form),
-        Seen {
-            revision: Some(revision),
-            made_by: None,
-        },
-    );
+    let changed = typed.changed_since(form);
+    let seen = Seen {
+        revision: Some(revision),
+        made_by: None,
+    };
     let url = changed.contains_key("url").then_some(typed.url);
     let changes = LinkChanges {
         url,
@@ -157,10 +155,8 @@ pub fn changes(form: &Form) -> Result<LinkChanges> {
 /// user's own changes. With it come the fields that both have changed.
 pub fn rebased(sent: &Form, link: &Link) -> Result<(Form, Vec<&'static str>)> {
     let (mut form, typed) = (of(link, &sent.zone(&TimeZone::UTC))?, Typed::read(sent)?);
-    let (mut ours, mut theirs) = (
-        typed.changed_since(sent),
-        Typed::read(&form)?.changed_since(sent),
-    );
+    let mut ours = typed.changed_since(sent);
+    let mut theirs = Typed::read(&form)?.changed_since(sent);
     if typed.password.is_some() {
         ours.insert("password", String::new());
         theirs.extend(

@@ -10,9 +10,7 @@ use hopwire_service::links::{LinkName, ListQuery, Repeatable, ShownLink};
 use jiff::Timestamp;
 
 use super::form::Form;
-use super::link::{
-    Shown, {self},
-};
+use super::link::{self, Shown};
 use super::user::User;
 use super::{
     Answer, HOME, State, address, assets, done, go_to, link_form, render, rule_form, text,
@@ -141,10 +139,8 @@ async fn page(service: &Service, user: &User, mut form: Form, mut filter: Form) 
         .get_made(caller, name, user.session, proof)
         .await
         .ok();
-    let (made, links) = (
-        made.as_ref().map(ShownLink::view),
-        links.iter().map(ShownLink::view).collect(),
-    );
+    let made = made.as_ref().map(ShownLink::view);
+    let links = links.iter().map(ShownLink::view).collect();
     let page = Page {
         user,
         form,

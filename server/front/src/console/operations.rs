@@ -55,11 +55,9 @@ pub async fn show(service: State, user: User, front: Extension<&'static Front>) 
     let parts = std::iter::once(this_node(&front, &overview))
         .chain(services)
         .collect();
-    let (now, minute, seconds) = (
-        front.recent.last(3),
-        front.recent.last(60),
-        front.recent.seconds(),
-    );
+    let now = front.recent.last(3);
+    let minute = front.recent.last(60);
+    let seconds = front.recent.seconds();
     let or_dash =
         |figure: Option<f64>, words: fn(&f64) -> String| figure.as_ref().map_or("–".into(), words);
     let rate = |rate: f64| text::count(&(rate.round() as u64));
@@ -132,10 +130,8 @@ fn size(bytes: u64) -> String {
 }
 
 fn this_node(front: &Front, overview: &Overview) -> Part {
-    let (cache, connections) = (
-        &overview.cache,
-        front.traffic.iter().map(Traffic::connections).sum(),
-    );
+    let cache = &overview.cache;
+    let connections = front.traffic.iter().map(Traffic::connections).sum();
     let warm_up = if front.service.operations.is_warm() {
         "Done"
     } else {
@@ -172,8 +168,8 @@ fn dependency(Dependency { name, is_up }: Dependency, overview: &Overview) -> Pa
             ("Redis", vec![round_trip(overview.redis_round_trip), hits])
         }
         "kafka" => {
-            let (OutboxLag { batches, bytes }, limit) =
-                (overview.outbox, overview.outbox_limit as u64);
+            let OutboxLag { batches, bytes } = overview.outbox;
+            let limit = overview.outbox_limit as u64;
             let outbox = ("Outbox", format!("{} of {}", size(bytes), size(limit)));
             (
                 "Kafka",

@@ -183,10 +183,8 @@ impl Reference {
                 .into_iter()
                 .filter(|method| methods[method].is_object())
             {
-                let (group, operation) = (
-                    words(&methods[method]["tags"][0]),
-                    Operation::new(method, path, &methods[method], &document),
-                );
+                let group = words(&methods[method]["tags"][0]);
+                let operation = Operation::new(method, path, &methods[method], &document);
                 match groups.iter_mut().find(|(name, _)| *name == group) {
                     Some((_, operations)) => operations.push(operation),
                     None => groups.push((group, vec![operation])),

@@ -136,10 +136,8 @@ impl<'a> Statistics<'a> {
             breakdowns.push(Breakdown::new(title, kind, total, shares));
         }
         breakdowns.retain(|breakdown| !breakdown.shares.is_empty());
-        let (is_instance, interval) = (
-            matches!(about, About::Instance),
-            asked.interval.unwrap_or_default(),
-        );
+        let is_instance = matches!(about, About::Instance);
+        let interval = asked.interval.unwrap_or_default();
         Ok(Self {
             user,
             query,

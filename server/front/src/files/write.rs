@@ -1,9 +1,7 @@
 //! Writes the file of an export.
 
 use std::fmt::Display;
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 use std::sync::LazyLock;
 
 use hopwire_base::json;

@@ -90,10 +90,8 @@ impl Reading {
 
     fn since(&self, old: &Self) -> Period {
         let seconds = (self.at - old.at).as_secs_f64().max(0.5);
-        let (visits, slow) = (
-            (self.visits - old.visits) as f64,
-            (self.slow_visits - old.slow_visits) as f64,
-        );
+        let visits = (self.visits - old.visits) as f64;
+        let slow = (self.slow_visits - old.slow_visits) as f64;
         let counts = self
             .latencies
             .iter()

@@ -14,9 +14,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use super::folder::{
-    Certificate, Files, Stamp, {self},
-};
+use super::folder::{self, Certificate, Files, Stamp};
 
 pub struct Certificates {
     folder: PathBuf,

@@ -1,7 +1,7 @@
 //! The certificates in `--tls-dir`.
 
+use std::io;
 use std::io::ErrorKind::{NotADirectory, NotFound};
-use std::io::{self};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,8 +1,6 @@
 //! The ports. Each has one listening socket for each worker, and the kernel spreads connections.
 
-use std::io::{
-    ErrorKind, {self},
-};
+use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};

@@ -12,9 +12,7 @@ use tower::ServiceExt;
 use super::Worker;
 use super::listeners::Serves;
 use crate::Front;
-use crate::api::{
-    Area, {self},
-};
+use crate::api::{self, Area};
 use crate::budget::SMALL_BODY_BYTES;
 use crate::http::{Head, Reply, ReplyStyle, pages, to_request};
 use crate::metrics::Timer;

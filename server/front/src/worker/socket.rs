@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::watchdog::Wait;
-use super::wire::{
-    Closed, Wire, {self},
-};
+use super::wire::{self, Closed, Wire};
 use crate::tls::Session;
 
 /// How long to read on after an error, so that the close does not reset the answer away.

@@ -2,9 +2,7 @@
 
 use std::net::IpAddr;
 
-use hopwire_core::visit::{
-    Method, Outcome, {self},
-};
+use hopwire_core::visit::{self, Method, Outcome};
 use hopwire_service::visits::Client;
 use http::{HeaderValue, StatusCode};
 

@@ -153,10 +153,8 @@ impl LinkService {
 
     /// A new link's figures need no reading.
     fn made(&self, Written { link, is_new }: Written) -> ShownLink {
-        let (clicks, clicks_left) = (
-            is_new.then_some(0),
-            link.details.max_clicks.filter(|_| is_new),
-        );
+        let clicks = is_new.then_some(0);
+        let clicks_left = link.details.max_clicks.filter(|_| is_new);
         ShownLink {
             is_new,
             clicks,

@@ -95,10 +95,8 @@ impl LinkService {
         let link = self.find(caller, name).await?;
         // Each hash of a password has a salt of its own, so they cannot be compared.
         if let Some(Some(password)) = changes.password.take_if(|password| password.is_some()) {
-            let (guess, hash) = (
-                self.rate_limits.guess(link.id, client),
-                &link.details.password_hash,
-            );
+            let guess = self.rate_limits.guess(link.id, client);
+            let hash = &link.details.password_hash;
             let Some(hash) = hash else { return Ok(false) };
             if passwords::is_right(self.tasks, guess, password, hash).await != Ok(true) {
                 return Ok(false);

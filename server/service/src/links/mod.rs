@@ -150,10 +150,8 @@ impl LinkService {
     /// A figure that cannot be read is left out, and the links still show.
     async fn count_clicks(&self, links: Vec<&mut ShownLink>) {
         let all = Vec::from_iter(links.iter().map(|shown| &*shown.link));
-        let (totals, spent) = (
-            self.reports.totals(&all).await,
-            self.spent_clicks(&all).await,
-        );
+        let totals = self.reports.totals(&all).await;
+        let spent = self.spent_clicks(&all).await;
         for (place, (shown, clicks)) in links.into_iter().zip(totals).enumerate() {
             let limit = shown.link.details.max_clicks.zip(spent.as_ref().ok());
             shown.clicks_left = limit.map(|(limit, spent)| limit.saturating_sub(spent[place]));
@@ -166,10 +164,8 @@ impl LinkService {
         let limited = links
             .iter()
             .filter(|link| link.details.max_clicks.is_some());
-        let (store, limited) = (
-            self.store,
-            Vec::from_iter(limited.map(|link| link.subject())),
-        );
+        let store = self.store;
+        let limited = Vec::from_iter(limited.map(|link| link.subject()));
         if limited.is_empty() {
             return Ok(vec![0; links.len()]);
         }

@@ -107,10 +107,8 @@ impl Cut {
         body.extend(br#"{"links":["#);
         let mut codes = HashSet::default();
         for line in lines.iter_mut().filter(|line| !line.is_fault) {
-            let (key, row) = (
-                std::mem::take(&mut line.key),
-                std::mem::take(&mut line.text),
-            );
+            let key = std::mem::take(&mut line.key);
+            let row = std::mem::take(&mut line.text);
             codes.extend((!key.is_empty()).then(|| xxh3_64(key.as_bytes())));
             body.extend(row.as_bytes());
             body.push(b',');

@@ -153,8 +153,8 @@ impl Import {
             keeps_urls: self.output.is_some(),
         };
         std::thread::scope(|scope| {
-            let ((chunks, unsorted), (batches, ready)) =
-                (mpsc::sync_channel(0), mpsc::sync_channel(1));
+            let (chunks, unsorted) = mpsc::sync_channel(0);
+            let (batches, ready) = mpsc::sync_channel(1);
             let stages = [
                 scope.spawn(move || cut.read(reader, chunks)),
                 scope.spawn(move || cut.sort(unsorted, batches)),

@@ -132,10 +132,8 @@ impl ClickProducer {
     pub async fn send(&self, batches: &[Batch]) -> anyhow::Result<Vec<Delivery>> {
         let send = async |batch: &Batch| {
             // A stream keeps to one partition, and so to its order.
-            let (key, lines) = (
-                format!("{}/{:016x}", self.installation, batch.id.stream),
-                batch.to_json_lines(),
-            );
+            let key = format!("{}/{:016x}", self.installation, batch.id.stream);
+            let lines = batch.to_json_lines();
             let record = FutureRecord::to(CLICKS_TOPIC).key(&key).payload(&lines);
             let place = self
                 .producer

@@ -12,9 +12,7 @@ mod tests;
 mod values;
 
 use std::collections::VecDeque;
-use std::io::{
-    Cursor, Read, {self},
-};
+use std::io::{self, Cursor, Read};
 
 pub use columns::{Column, Layout, Mapping};
 pub use dates::DateOrder;

@@ -1,14 +1,10 @@
 //! Delimited text: with a header or without, or a bare list of URLs.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 use csv::{ByteRecord, ReaderBuilder, Terminator};
 
-use super::guess::{
-    Kind, {self},
-};
+use super::guess::{self, Kind};
 use super::{Cells, Column, Layout, MOST_ROW_BYTES, Mapping, NOT_UTF8, ReadError};
 use crate::files::spreadsheet;
 

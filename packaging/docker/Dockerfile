@@ -5,12 +5,12 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo install --locked --path server --root /built
+    cargo install --locked --profile fastest --path server --root /built
 
 FROM debian:bookworm-slim
 # Roots for TLS to Postgres, Redis and Kafka, and curl for the health check.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl \
+    && apt-get install --yes --no-install-recommends ca-certificates curl libssl3 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /data hopwire \
     && install --directory --owner hopwire --group hopwire --mode 700 /data

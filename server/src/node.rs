@@ -16,6 +16,7 @@ use hopwire_engine::{ClickLimits, RateLimits, Registry};
 use hopwire_front::Front;
 use hopwire_service::{Parts, Service};
 use hopwire_store::Store;
+#[cfg(feature = "kafka")]
 use hopwire_store::kafka::Kafka;
 use hopwire_store::redis::{Redis, RedisLinks};
 use url::Url;

@@ -7,7 +7,7 @@ use hopwire_base::{Signals, Tasks, leak, priority};
 use hopwire_front::Front;
 use hopwire_front::worker::{Listeners, Workers};
 use hopwire_store::data_dir::DataDir;
-use hopwire_store::kafka::Kafka;
+
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -119,7 +119,7 @@ pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
         // Listening is enough to keep it from ending the process.
         let _hangups = signal(SignalKind::hangup())?;
         let store = leak(config.open_store().await?);
-        let kafka = Kafka::new(&settings.kafka, store)?.context(NEEDS)?;
+        let kafka = hopwire_store::kafka::Kafka::new(&settings.kafka, store)?.context(NEEDS)?;
         let (mut signals, tasks) = (Signals::listen()?, leak(Tasks::on_this_runtime()));
         let until = async {
             tracing::info!("folding clicks");

@@ -2,6 +2,7 @@
 
 mod alphabet;
 mod permutation;
+pub mod spellings;
 mod strategy;
 #[cfg(target_arch = "x86_64")]
 mod vector;
@@ -30,6 +31,9 @@ const WELL_KNOWN: &str = ".well-known";
 /// Crawlers and browsers take these for the whole domain's.
 const SITE_FILES: [&str; 2] = ["robots.txt", "favicon.ico"];
 
+/// Keeps two letters of a word apart, as Persian spelling needs.
+const NON_JOINER: char = '\u{200c}';
+
 /// A code in NFC that can be visited, edited and deleted. Up to 24 bytes need no allocation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -57,7 +61,15 @@ impl Code {
     /// Checks a code that a user gave.
     pub fn parse(text: &str) -> Result<Self, CodeError> {
         let code = composed(text)?;
-        if let Some(bad) = code.chars().find(|&c| !is_code_char(c)) {
+        // Anywhere else it would only make an invisible twin of another alias.
+        let is_letter = |c: char| !c.is_ascii() && (c.is_alphabetic() || is_modifier(c));
+        let is_in_word = |at: usize| {
+            code[..at].ends_with(is_letter)
+                && code[at + NON_JOINER.len_utf8()..].starts_with(is_letter)
+        };
+        let is_allowed =
+            |&(at, c): &(usize, char)| is_code_char(c) || c == NON_JOINER && is_in_word(at);
+        if let Some((_, bad)) = code.char_indices().find(|found| !is_allowed(found)) {
             return Err(CodeError::Character(bad));
         }
         if let Some(first) = code.chars().next().filter(|&c| is_modifier(c)) {
@@ -193,6 +205,7 @@ mod tests {
             "地图",
             "हिन्दी",
             "ไม้",
+            "کتاب\u{200c}ها",
             "v1.2_x~y+",
             "...",
             "🎉",
@@ -245,6 +258,8 @@ mod tests {
             ("a#", CodeError::Character('#')),
             ("a/b", CodeError::Character('/')),
             ("a b", CodeError::Character(' ')),
+            ("a\u{200c}b", CodeError::Character(NON_JOINER)),
+            ("کتاب\u{200c}", CodeError::Character(NON_JOINER)),
             ("a\0", CodeError::Character('\0')),
             ("a\u{202e}b", CodeError::Character('\u{202e}')),
             ("\u{200d}", CodeError::LeadingModifier('\u{200d}')),

@@ -18,9 +18,9 @@ use crate::{Error, ErrorKind, Result};
 /// The largest whole number that every JSON reader keeps exact.
 pub const MAX_CLICKS: u64 = (1 << 53) - 1;
 pub const MOST_PASSWORD_BYTES: usize = 1_024;
-const MOST_TITLE_CHARS: usize = 1_024;
-const MOST_TAGS: usize = 50;
-const MOST_TAG_CHARS: usize = 100;
+pub const MOST_TITLE_CHARS: usize = 1_024;
+pub const MOST_TAGS: usize = 50;
+pub const MOST_TAG_CHARS: usize = 100;
 
 /// Defines [`Details`], and `with_fields!(shape)`, which calls the macro `shape` with each field
 /// that is not marked `@stored`. Those that are have another form in each shape, and are written

@@ -16,14 +16,16 @@ mod view;
 
 pub(crate) use edit::differences;
 pub use edit::{Edit, Seen};
-pub use fields::{Details, MAX_CLICKS, MOST_PASSWORD_BYTES};
+pub use fields::{
+    Details, MAX_CLICKS, MOST_PASSWORD_BYTES, MOST_TAG_CHARS, MOST_TAGS, MOST_TITLE_CHARS,
+};
 use jiff::Timestamp;
 pub use request::{LinkChanges, NewLink};
 pub use row::Row;
 pub use rules::{Device, MOST_RULES, Rule, System, Variant};
 use serde::{Deserialize, Serialize};
 pub use stored::StoredDetails;
-pub use target::{Target, TargetError, TargetPolicy};
+pub use target::{Target, TargetError, TargetPolicy, trimmed};
 pub use time::Time;
 pub use values::{Bounded, FieldMut, FieldRef, present};
 pub use view::LinkView;

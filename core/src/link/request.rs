@@ -50,7 +50,7 @@ macro_rules! request {
             #[inline]
             pub fn take_edit(&mut self, tables: &Tables) -> Result<Edit> {
                 if let Some(rules) = &mut self.rules {
-                    Rule::check_all(rules, |url| tables.check_target("url", url))?;
+                    Rule::check_all(rules, |url| tables.check_url(url))?;
                 }
                 let disabled = self.enabled.map(|enabled| enabled == Some(false));
                 Ok(Edit { disabled, $($name: self.$name.take(),)* ..Edit::default() })

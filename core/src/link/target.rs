@@ -1,6 +1,10 @@
 //! Where a link leads.
 
+use unicode_properties::emoji::is_tag_character;
+use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use url::{Host, Url};
+
+use crate::hosts;
 
 /// An absolute URL in its WHATWG form: printable ASCII, and so safe inside a `Location` header.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,21 +34,14 @@ pub enum TargetError {
     UnsafeScheme(String),
     #[error("uses `{0}:`; use http or https, or have the operator add it to --allowed-schemes")]
     Scheme(String),
-    #[error("points at this shortener, so it would loop")]
-    Loop,
 }
 
 impl Target {
     /// The highest limit that an operator can set: a link must fit one page of the cache.
     pub const MOST_BYTES: usize = 60 * 1024;
 
-    /// `is_ours` knows the shortener's other hosts, which have the same ports as the base URL.
-    pub fn parse(
-        text: &str,
-        policy: &TargetPolicy,
-        is_ours: impl Fn(&str) -> bool,
-    ) -> Result<Self, TargetError> {
-        let text = text.trim();
+    pub fn parse(text: &str, policy: &TargetPolicy) -> Result<Self, TargetError> {
+        let text = trimmed(text);
         if text.len() > policy.max_bytes {
             return Err(TargetError::TooLong(policy.max_bytes));
         }
@@ -58,9 +55,6 @@ impl Target {
             parse_bare(text)?
         };
         match url.scheme() {
-            "http" | "https" if is_own_site(&url, &policy.base_url, &is_ours) => {
-                Err(TargetError::Loop)
-            }
             "http" | "https" => Ok(()),
             scheme if Self::is_unsafe_scheme(scheme) => {
                 Err(TargetError::UnsafeScheme(scheme.into()))
@@ -87,6 +81,14 @@ impl Target {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// Without the spaces and the invisible marks, such as U+200B, that come along when text is copied.
+#[inline]
+pub fn trimmed(text: &str) -> &str {
+    // Tags are invisible too, but end the flags of England and its like.
+    let is_mark = |c: char| c.general_category() == GeneralCategory::Format && !is_tag_character(c);
+    text.trim_matches(|c: char| c.is_whitespace() || !c.is_ascii() && is_mark(c))
 }
 
 fn has_control(text: &str) -> bool {
@@ -127,17 +129,33 @@ fn parse_bare(text: &str) -> Result<Url, TargetError> {
     }
 }
 
-/// Ports 80 and 443 count as one, because the first usually redirects to the second.
-fn is_own_site(url: &Url, base_url: &Url, is_ours: impl Fn(&str) -> bool) -> bool {
-    fn site(url: &Url) -> (&str, Option<u16>) {
-        let host = match url.host_str().unwrap_or_default().trim_end_matches('.') {
-            "127.0.0.1" | "[::1]" => "localhost",
-            host => host,
+impl TargetPolicy {
+    /// The target, if it is on the shortener's own site. `is_ours` knows the other hosts, which have
+    /// the same ports as the base URL.
+    #[inline]
+    pub fn on_own_site(&self, target: &str, is_ours: impl Fn(&[u8]) -> bool) -> Option<Url> {
+        fn named(host: &[u8]) -> &[u8] {
+            match host {
+                b"127.0.0.1" | b"[::1]" => b"localhost",
+                host => host,
+            }
+        }
+        let own = self
+            .base_url
+            .host_str()
+            .unwrap_or_default()
+            .trim_end_matches('.');
+        let host = hosts::of_target(target.as_bytes());
+        if named(host) != named(own.as_bytes()) && !is_ours(host) {
+            return None;
+        }
+        // Ports 80 and 443 count as one, because the first usually redirects to the second.
+        let port = |url: &Url| url.port().filter(|port| ![80, 443].contains(port));
+        let is_own = |url: &Url| {
+            matches!(url.scheme(), "http" | "https") && port(url) == port(&self.base_url)
         };
-        (host, url.port().filter(|port| ![80, 443].contains(port)))
+        Url::parse(target).ok().filter(is_own)
     }
-    let ((host, port), (own_host, own_port)) = (site(url), site(base_url));
-    port == own_port && (host == own_host || is_ours(host))
 }
 
 #[cfg(test)]
@@ -146,13 +164,33 @@ mod tests {
 
     use super::*;
 
-    fn parse(text: &str) -> Result<String, TargetError> {
-        let policy = TargetPolicy {
+    fn policy() -> TargetPolicy {
+        TargetPolicy {
             max_bytes: 100,
             schemes: vec!["myapp".into()],
             base_url: "https://s.example".parse().unwrap(),
-        };
-        Target::parse(text, &policy, |host| host == "t.example").map(|target| target.0)
+        }
+    }
+
+    fn parse(text: &str) -> Result<String, TargetError> {
+        Target::parse(text, &policy()).map(|target| target.0)
+    }
+
+    #[test]
+    fn invisible_marks_around_it_are_trimmed_like_spaces() {
+        for mark in [
+            "\u{200b}",
+            "\u{200e}",
+            "\u{202a}",
+            "\u{202c} ",
+            "\u{2066}",
+            "\u{feff}",
+            "\u{ad}",
+        ] {
+            let text = format!("{mark}https://example.com/a{mark}");
+            assert_eq!(parse(&text).unwrap(), "https://example.com/a", "{text:?}");
+        }
+        assert_eq!(trimmed("🏴\u{e0067}\u{e007f}"), "🏴\u{e0067}\u{e007f}");
     }
 
     #[test]
@@ -183,7 +221,12 @@ mod tests {
     }
 
     #[test]
-    fn finds_a_loop_however_it_is_spelled() {
+    fn knows_its_own_site_however_it_is_spelled() {
+        let is_own = |text| {
+            policy()
+                .on_own_site(&parse(text).unwrap(), |host| host == b"t.example")
+                .is_some()
+        };
         for text in [
             "http://s.example/a",
             "s.example./a",
@@ -191,10 +234,9 @@ mod tests {
             "https://u@S.example:443",
             "http:s.example",
         ] {
-            assert_eq!(parse(text), Err(TargetError::Loop), "{text}");
+            assert!(is_own(text), "{text}");
         }
-        assert!(parse("https://s.example:8443/a").is_ok());
-        assert!(parse("https://www.s.example/a").is_ok());
+        assert!(!is_own("https://s.example:8443/a") && !is_own("https://www.s.example/a"));
     }
 
     #[test]

@@ -7,15 +7,15 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 use super::{Loaded, Memory, Outcome, Record};
 use crate::clicks::Subject;
-use crate::code::{Code, is_code_char, is_storable};
+use crate::code::{Code, is_storable, spellings};
 use crate::link::{Domain, LinkKey};
 
 pub struct Visit<'a> {
     pub domain: Domain,
-    /// The whole path, from [`decode_path`].
+    /// As it was sent, without its first slash.
+    pub path: &'a str,
+    /// The same, from [`decode_path`].
     pub code: Option<&'a str>,
-    /// Likewise the part before a slash, if there is one.
-    pub first_segment: Option<&'a str>,
     /// What has been loaded for this visit, which a small cache may already have dropped.
     pub loaded: &'a [Loaded],
 }
@@ -25,8 +25,11 @@ pub enum Resolution {
     /// A live link has exactly this code. No write that this node has yet to hear of can create
     /// a better match, which cannot be said of the other answers.
     Exact(Subject),
-    /// A live link has exactly the first segment, and forwards the rest of the path.
-    Forwarding(Subject),
+    /// A live link has the path's start for its code, and forwards what follows from `rest` on.
+    Forwarding {
+        rest: usize,
+        is_as_sent: bool,
+    },
     /// A live link has the code once it is tidied.
     Tidied(Subject),
     Gone,
@@ -55,9 +58,8 @@ pub fn decode_path<'a>(path: &'a str, scratch: &'a mut Vec<u8>) -> Option<&'a st
 }
 
 impl Memory {
-    /// Tries the exact code, then the first segment for links that forward a path, then the code
-    /// without trailing punctuation, then lower-cased for aliases. Calls `live` with the record if,
-    /// and only if, it finds a live link.
+    /// Tries the exact code, and then its other [`spellings`]. Calls `live` with the record if, and
+    /// only if, it finds a live link.
     #[inline]
     pub fn resolve(
         &self,
@@ -65,40 +67,35 @@ impl Memory {
         now: impl Fn() -> Timestamp,
         mut live: impl FnMut(Record<'_>),
     ) -> Resolution {
-        let mut try_spelling =
-            |code: &str, applies: fn(Record<'_>) -> bool, found: fn(Subject) -> Resolution| {
-                self.find(visit, code, &now, |record| {
-                    applies(record).then(|| match record.outcome(&now) {
-                        Outcome::Live => {
-                            live(record);
-                            found(record.subject())
-                        }
-                        Outcome::Absent => Resolution::NotFound,
-                        Outcome::Gone => Resolution::Gone,
-                    })
-                })
-            };
-        let exact = visit
-            .code
-            .and_then(|code| try_spelling(code, |_| true, Resolution::Exact));
-        let forwards = |record: Record<'_>| record.steering().forward_path;
-        let found =
-            exact.or_else(|| try_spelling(visit.first_segment?, forwards, Resolution::Forwarding));
-        let tidied = || {
-            let code = visit.code?;
-            without_punctuation(code)
-                .find_map(|code| try_spelling(code, |_| true, Resolution::Tidied))
-                .or_else(|| {
-                    let lower = Some(CompactString::from_str_to_lowercase(code))
-                        .filter(|lower| lower != code)?;
-                    let mut spellings =
-                        std::iter::once(lower.as_str()).chain(without_punctuation(&lower));
-                    spellings.find_map(|code| {
-                        try_spelling(code, |record| record.is_alias(), Resolution::Tidied)
-                    })
-                })
+        let mut answer = |record: Record<'_>, found: Resolution| match record.outcome(&now) {
+            Outcome::Live => {
+                live(record);
+                found
+            }
+            Outcome::Absent => Resolution::NotFound,
+            Outcome::Gone => Resolution::Gone,
         };
-        found.or_else(tidied).unwrap_or(Resolution::NotFound)
+        let exact = |record: Record<'_>| Some(answer(record, Resolution::Exact(record.subject())));
+        if let Some(found) = visit
+            .code
+            .and_then(|code| self.find(visit, code, &now, exact))
+        {
+            return found;
+        }
+        let other = spellings::find_map(visit.path, visit.code, |spelling| {
+            self.find(visit, &spelling.code, &now, |record| {
+                let found = match spelling.rest {
+                    Some(rest) => Resolution::Forwarding {
+                        rest,
+                        is_as_sent: spelling.is_as_sent,
+                    },
+                    None => Resolution::Tidied(record.subject()),
+                };
+                let fits = spelling.fits(record.is_alias(), record.steering().forward_path);
+                fits.then(|| answer(record, found))
+            })
+        });
+        other.unwrap_or(Resolution::NotFound)
     }
 
     /// None if no link has this spelling, or `answer` passes it over.
@@ -136,16 +133,4 @@ impl Memory {
             None => Some(Resolution::Load(key)),
         }
     }
-}
-
-/// Ever shorter forms of `code`, each without one more closing mark.
-fn without_punctuation(code: &str) -> impl Iterator<Item = &str> {
-    /// Enough for `/).` and the like, and few enough that no path buys many look-ups.
-    const MOST_MARKS: usize = 4;
-    std::iter::successors(Some(code), |code| {
-        code.strip_suffix(|c: char| c.is_ascii_punctuation() || !is_code_char(c))
-    })
-    .skip(1)
-    .take(MOST_MARKS)
-    .filter(|code| !code.is_empty())
 }

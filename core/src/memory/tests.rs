@@ -40,7 +40,7 @@ fn visit(memory: &Memory, path: &str, loaded: &[Loaded], now: Timestamp) -> Reso
     let visit = Visit {
         domain: Domain::DEFAULT,
         code: decode_path(path, &mut scratch),
-        first_segment: None,
+        path,
         loaded,
     };
     memory.resolve(&visit, || now, |_| ())
@@ -79,6 +79,59 @@ fn the_closest_spelling_wins() {
         ("%FF", NotFound),
         ("...", NotFound),
         ("", NotFound),
+    ] {
+        assert_eq!(visit(&memory, path, &[], NOW), resolution, "{path}");
+    }
+}
+
+#[test]
+fn an_emoji_alias_opens_with_or_without_its_selectors() {
+    let stored = [
+        "❤\u{fe0f}",
+        "☀",
+        "⭐\u{fe0f}x",
+        "✈\u{fe0f}✈",
+        "1\u{fe0f}\u{20e3}",
+        "☺\u{fe0f}🎉☺\u{fe0f}🎉☺\u{fe0f}",
+    ];
+    let memory = memory_of(&Vec::from_iter(
+        (1..).zip(stored).map(|(id, code)| alias(id, code)),
+    ));
+    for (id, path) in [
+        (1, "❤"),
+        (1, "❤!"),
+        (2, "☀\u{fe0f}"),
+        (3, "⭐X"),
+        (4, "✈✈\u{fe0f}"),
+        (5, "1\u{20e3}"),
+        (6, "☺🎉☺🎉☺"),
+    ] {
+        let found = Resolution::Tidied(Subject::first(LinkId(id)));
+        assert_eq!(visit(&memory, path, &[], NOW), found, "{path}");
+    }
+}
+
+#[test]
+fn the_longest_start_that_forwards_gets_the_rest() {
+    let forwarding = |mut link: Link| {
+        link.details.forward_path = true;
+        link
+    };
+    let memory = memory_of(&[
+        forwarding(alias(1, "docs")),
+        forwarding(alias(2, "docs/v1")),
+        forwarding(Link::example(3, "abc1234", "https://example.com/")),
+        alias(4, "plain"),
+    ]);
+    let rest = |rest, is_as_sent| Resolution::Forwarding { rest, is_as_sent };
+    for (path, resolution) in [
+        ("docs/A.md", rest(4, true)),
+        ("%64ocs/a/b/c/d", rest(6, true)),
+        ("docs/v1/a", rest(7, true)),
+        ("Docs/A.md", rest(4, false)),
+        ("DOCS/V1/a", rest(7, false)),
+        ("ABC1234/a", Resolution::NotFound),
+        ("Plain/a", Resolution::NotFound),
     ] {
         assert_eq!(visit(&memory, path, &[], NOW), resolution, "{path}");
     }

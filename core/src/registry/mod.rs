@@ -10,7 +10,7 @@ pub use keys::{Key, KeyHash, Keys};
 
 use crate::hosts::{self, Blocked};
 use crate::link::TargetPolicy;
-use crate::{ErrorKind, Result, Target};
+use crate::{Domain, ErrorKind, Result, Target};
 
 #[derive(Clone)]
 pub struct Tables {
@@ -31,17 +31,36 @@ impl Tables {
         }
     }
 
-    /// The checks that every target passes, whether it is a link's, a rule's or a fall-back's.
-    pub fn check_target(&self, field: &'static str, url: &str) -> Result<Target> {
-        self.check_target_beside(url, None)
-            .map_err(|error| error.in_field(field))
+    /// The domain and the path, without its first slash, of a target that is one of our own URLs.
+    #[inline]
+    pub fn own_path(&self, target: &str) -> Option<(Domain, String)> {
+        let url = self
+            .policy
+            .on_own_site(target, |host| self.domains.is_registered(host))?;
+        let site = self.domains.of_request(url.host_str()?.as_bytes());
+        Some((site.domain, url.path()[1..].into()))
     }
 
-    /// Counts `new_host` among our own.
-    pub fn check_target_beside(&self, url: &str, new_host: Option<&str>) -> Result<Target> {
-        let is_ours =
-            |host: &str| new_host == Some(host) || self.domains.is_registered(host.as_bytes());
-        let target = Target::parse(url, &self.policy, is_ours)
+    /// For the domain `host`, which may not be registered yet.
+    pub fn check_fallback(&self, url: &str, host: &str) -> Result<Target> {
+        let target = self.check_target(url)?;
+        let is_ours = |other: &[u8]| other == host.as_bytes() || self.domains.is_registered(other);
+        match self.policy.on_own_site(target.as_str(), is_ours) {
+            Some(_) => {
+                Err(ErrorKind::Invalid.because("points at this shortener, so it could loop"))
+            }
+            None => Ok(target),
+        }
+    }
+
+    /// The checks that every target passes, whether it is a link's, a rule's or a fall-back's.
+    pub fn check_url(&self, url: &str) -> Result<Target> {
+        self.check_target(url)
+            .map_err(|error| error.in_field("url"))
+    }
+
+    fn check_target(&self, url: &str) -> Result<Target> {
+        let target = Target::parse(url, &self.policy)
             .map_err(|error| ErrorKind::Invalid.because(error.to_string()))?;
         if self.blocked.covers(target.as_str().as_bytes()) {
             let host = String::from_utf8_lossy(hosts::of_target(target.as_str().as_bytes()));

@@ -86,6 +86,11 @@ impl<'a> Steering<'a> {
         self.status.unwrap_or(USUAL_STATUS)
     }
 
+    /// Whether its status has the client repeat the request's method and body.
+    pub fn keeps_method(&self) -> bool {
+        matches!(self.status, Some(307 | 308))
+    }
+
     /// Whether a visit needs more than memory can give.
     pub fn is_gated(&self) -> bool {
         self.max_clicks.is_some() || self.password_hash.is_some()

@@ -22,6 +22,8 @@ pub enum Method {
     Get,
     Head,
     Post,
+    /// PUT, PATCH or DELETE.
+    Other,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,8 @@ pub enum Found<'a> {
 /// What must be found out before a visit can be answered.
 #[derive(Debug, PartialEq)]
 pub enum Check<'a> {
+    /// Whether a post is of our own form, whose password must never go on to a target.
+    Form,
     /// Whether the link has a click left, which is not to be spent.
     ClicksLeft {
         subject: Subject,
@@ -73,6 +77,7 @@ pub enum Check<'a> {
 /// The results of the checks so far.
 #[derive(Clone, Copy, Default)]
 pub struct Checked {
+    pub is_our_form: Option<bool>,
     pub has_clicks_left: Option<bool>,
     pub is_password_right: Option<bool>,
     pub spending: Option<Spending>,
@@ -91,7 +96,7 @@ pub enum Outcome<'a> {
     Redirect(Redirect<'a>),
     NotFound,
     Gone,
-    /// A post from a program, to a link that has no form.
+    /// A request with a body, which the link would not pass on.
     WrongMethod,
     /// These two get a page that tells nothing of the target, and whose button posts back.
     AskPassword {
@@ -151,17 +156,16 @@ pub fn answer<'a, V: Visitor>(
     if !tables.blocked.is_empty() && steering.rule_targets().chain([target]).any(is_blocked) {
         return Ok(refusal(request, Found::Gone, tables));
     }
+    let status = match request.method {
+        Method::Get | Method::Head => steering.status(),
+        _ if let Some(status) = status_for_body(request, &steering, checked)? => status,
+        _ => return Ok(Outcome::WrongMethod),
+    };
     if steering.is_gated()
         && let Some(stop) = gate(request, &steering, subject, tables, checked)?
     {
         return Ok(stop);
     }
-    let status = match request.method {
-        Method::Get | Method::Head => steering.status(),
-        // A browser's form may outlast the link's password or limit.
-        Method::Post if steering.is_gated() || request.wants_html => SEE_OTHER,
-        Method::Post => return Ok(Outcome::WrongMethod),
-    };
     let chosen = steering.choose(&visitor(subject.link), now);
     let Choice { target, variant } = chosen.unwrap_or(Choice { target, variant: 0 });
     let counts = !request.is_only_a_look() && checked.spending != Some(Spending::Repeated);
@@ -185,6 +189,21 @@ impl Request<'_> {
     }
 }
 
+#[cold]
+fn status_for_body<'a>(
+    request: &Request<'_>,
+    steering: &Steering<'_>,
+    checked: Checked,
+) -> Result<Option<u16>, Check<'a>> {
+    let is_post = request.method == Method::Post;
+    let is_our_form = || checked.is_our_form.ok_or(Check::Form);
+    if steering.keeps_method() && steering.password_hash.is_none() && !(is_post && is_our_form()?) {
+        return Ok(Some(steering.status()));
+    }
+    // A browser's form may outlast the link's password or limit.
+    Ok((is_post && (steering.is_gated() || request.wants_html)).then_some(SEE_OTHER))
+}
+
 /// For a link with a password or a click limit. None if the visit may go on.
 #[cold]
 fn gate<'a>(
@@ -198,7 +217,9 @@ fn gate<'a>(
     let used_up = || Ok(Some(refusal(request, Found::Gone, tables)));
     // No preview or scanner may spend a click.
     let may_be_machine = || request.is_only_a_look() || is_bot(request.user_agent);
-    if request.method != Method::Post && (password.is_some() || may_be_machine()) {
+    if matches!(request.method, Method::Get | Method::Head)
+        && (password.is_some() || may_be_machine())
+    {
         return match (limit, checked.has_clicks_left) {
             (Some(limit), None) => Err(Check::ClicksLeft { subject, limit }),
             (Some(_), Some(false)) => used_up(),

@@ -78,10 +78,14 @@ fn outcome(link: &Value, visit: &str) -> String {
     let pick = |yes, no| (has(yes) || has(no)).then(|| has(yes));
     let host = visit.split(' ').find(|word| word.ends_with(".example"));
     let request = Request {
-        method: [("HEAD", Method::Head), ("POST", Method::Post)]
-            .into_iter()
-            .find(|(word, _)| has(word))
-            .map_or(Method::Get, |(_, method)| method),
+        method: [
+            ("HEAD", Method::Head),
+            ("POST", Method::Post),
+            ("PUT", Method::Other),
+        ]
+        .into_iter()
+        .find(|(word, _)| has(word))
+        .map_or(Method::Get, |(_, method)| method),
         host: host.unwrap_or("s.example").as_bytes(),
         path: if has("bare") { "/" } else { "/a" },
         query: "q=1",
@@ -102,6 +106,7 @@ fn outcome(link: &Value, visit: &str) -> String {
         ("used-up", Spending::UsedUp),
     ];
     let checked = Checked {
+        is_our_form: pick("our-form", "other-body"),
         has_clicks_left: pick("some-left", "none-left"),
         is_password_right: pick("right", "wrong"),
         spending: spendings
@@ -146,6 +151,7 @@ fn outcome(link: &Value, visit: &str) -> String {
             )
         }
         Ok(outcome) => format!("{outcome:?}"),
+        Err(Check::Form) => "look at the body".into(),
         Err(Check::ClicksLeft { limit, .. }) => format!("look at the limit of {limit}"),
         Err(Check::Password { hash, .. }) => format!("check the password against {hash}"),
         Err(Check::Spend { limit, .. }) => format!("spend one of {limit}"),
@@ -157,6 +163,11 @@ fn each_visit_gets_its_outcome() {
     const ASK_PASSWORD: &str = "AskPassword { was_wrong: false }";
     let (plain, unknown, deleted) = (&json!({}), &json!("unknown"), &json!("deleted"));
     let (limited, locked) = (&json!({"max_clicks": 3}), &json!({"password_hash": "H"}));
+    let (repeating, repeating_limited) = (
+        &json!({"redirect_status": 307}),
+        &json!({"redirect_status": 307, "max_clicks": 3}),
+    );
+    let repeating_locked = &json!({"redirect_status": 307, "password_hash": "H"});
     let both = &json!({"max_clicks": 3, "password_hash": "H"});
     let rule = |language, host| json!({"rules": [{"language": language, "url": format!("https://{host}/")}]});
     let split = json!({"rules": [{"split": [{"url": "https://a.example/"}, {"url": "https://b.example/"}]}]});
@@ -168,6 +179,19 @@ fn each_visit_gets_its_outcome() {
         (plain, "prefetch", "302 https://t.example/"),
         (plain, "POST", "303 https://t.example/, counted for 0"),
         (plain, "POST program", "WrongMethod"),
+        (plain, "PUT", "WrongMethod"),
+        (limited, "PUT", "WrongMethod"),
+        (repeating, "PUT program", "307 https://t.example/, counted for 0"),
+        (repeating, "POST", "look at the body"),
+        (repeating, "POST other-body", "307 https://t.example/, counted for 0"),
+        // The link had a password when the form was shown.
+        (repeating, "POST our-form", "303 https://t.example/, counted for 0"),
+        (repeating, "POST our-form program", "WrongMethod"),
+        (repeating_limited, "PUT bot", "spend one of 3"),
+        (repeating_limited, "POST other-body spent", "307 https://t.example/, counted for 0"),
+        (repeating_limited, "POST our-form spent", "303 https://t.example/, counted for 0"),
+        (repeating_locked, "PUT", "WrongMethod"),
+        (repeating_locked, "POST right", "303 https://t.example/, counted for 0"),
         (&json!({"redirect_status": 308}), "", "308 https://t.example/, counted for 0"),
         (&json!({"forward_query": true}), "", "302 https://t.example/?q=1, counted for 0"),
         (&json!({"forward_path": true}), "", "302 https://t.example/more, counted for 0"),

@@ -2,6 +2,7 @@
 
 const form = /** @type {HTMLFormElement} */ (document.getElementById("import"));
 const picker = /** @type {HTMLInputElement} */ (form.querySelector("[type=file]"));
+const options = /** @type {HTMLFieldSetElement} */ (form.querySelector("fieldset"));
 const result = /** @type {HTMLElement} */ (document.getElementById("result"));
 
 /** What the user has said of the columns, oldest first. @type {string[]} */
@@ -30,7 +31,7 @@ async function answerTo(file, query) {
   if (response.headers.get("Content-Type")?.includes("json"))
     return message("alert", (await response.json()).detail);
   const { body } = new DOMParser().parseFromString(await response.text(), "text/html");
-  return response.ok
+  return body.querySelector("[data-outcome]")
     ? [...body.childNodes]
     : message(
         "alert",
@@ -41,7 +42,10 @@ async function answerTo(file, query) {
 /** @param {boolean} isForGood */
 async function send(isForGood) {
   const [file, turn, focused] = [picker.files?.[0], ++newest, document.activeElement?.id];
-  if (!file) return result.replaceChildren();
+  if (!file) {
+    result.ariaBusy = null;
+    return result.replaceChildren();
+  }
   const query = new URLSearchParams(
     [...new FormData(form)].map(([name, value]) => [name, String(value)]),
   );
@@ -50,6 +54,8 @@ async function send(isForGood) {
   if (isForGood || !result.querySelector("[data-column]"))
     result.replaceChildren(...message("muted", isForGood ? "Importing…" : "Reading the file…"));
   result.ariaBusy = "true";
+  // A change now would hide the outcome behind a new preview.
+  options.disabled = isForGood;
   // It would import something other than what is shown.
   result.querySelector("[data-import]")?.setAttribute("disabled", "");
   const answer = await answerTo(file, query).catch(() =>
@@ -60,6 +66,7 @@ async function send(isForGood) {
   );
   if (turn !== newest) return;
   result.ariaBusy = null;
+  options.disabled = false;
   result.replaceChildren(...answer);
   if (focused) document.getElementById(focused)?.focus();
 }
@@ -70,10 +77,13 @@ picker.addEventListener("click", () => {
   void send(false);
 });
 form.addEventListener("change", ({ target }) => {
-  if (target === picker) columns = [];
+  // Another file, or another table of it, has other columns.
+  if (target === picker || (target instanceof HTMLInputElement && target.name === "table"))
+    columns = [];
   if (target instanceof HTMLSelectElement && "column" in target.dataset) columns.push(target.value);
   void send(false);
 });
+addEventListener("beforeunload", (event) => options.disabled && event.preventDefault());
 form.addEventListener("submit", (event) => event.preventDefault());
 result.addEventListener("click", ({ target }) => {
   if (target instanceof HTMLElement && "import" in target.dataset) void send(true);

@@ -1,5 +1,5 @@
-//! Bytes in and out: the workers, the HTTP API, gRPC, the console, and the files of imports and
-//! exports. Each front end only translates between its protocol and [`Service`].
+//! Bytes in and out: the workers, the HTTP API, gRPC and the console.
+//! Each front end only translates between its protocol and [`Service`].
 //!
 //! It cannot reach the engine or the store, so it cannot forget a check. It alone knows status codes.
 
@@ -7,7 +7,7 @@ pub mod api;
 mod budget;
 mod client;
 mod console;
-pub mod files;
+
 pub mod grpc;
 pub mod http;
 mod metrics;

@@ -1,7 +1,7 @@
 //! Whatever a file holds: no panic, each entry on a line that the file has, and the same links
 //! from a copy that was saved on Windows.
 
-use hopwire_front::files::{DateOrder, Entry, ReadOptions, Reader};
+use hopwire_files::{DateOrder, Entry, ReadOptions, Reader};
 
 /// Returns how many links were read.
 pub fn check(file: &[u8]) -> usize {
@@ -40,7 +40,7 @@ fn read(file: &[u8], options: &ReadOptions) -> Vec<Entry> {
         return Vec::new();
     };
     let entries = reader.by_ref().map_while(Result::ok).collect();
-    reader.layout().notes();
+    reader.layout.notes();
     entries
 }
 

@@ -238,8 +238,7 @@ impl DomainService {
         let mut urls = [fields.home_url, fields.not_found_url, fields.expired_url];
         for (field, url) in Fallbacks::NAMES.into_iter().zip(&mut urls) {
             if let Some(Some(url)) = url {
-                // The host may not be registered yet.
-                let target = self.registry.now().check_target_beside(url, Some(host));
+                let target = self.registry.now().check_fallback(url, host);
                 *url = target
                     .map_err(|error| error.in_field(field))?
                     .as_str()

@@ -39,6 +39,8 @@ pub trait Client {
 /// The form that stands before a link with a password or a click limit.
 #[derive(Default)]
 pub struct GateForm {
+    /// The body has some of these fields and no other.
+    pub is_ours: bool,
     pub password: String,
     /// Drawn for each page, so that a form that is sent twice is known for one visit.
     pub token: Option<u64>,
@@ -139,6 +141,7 @@ impl Visits {
                     self.finish(&request, client, &outcome, write);
                     return Ok(());
                 }
+                Err(Check::Form) => checked.is_our_form = Some(form.is_ours),
                 Err(Check::ClicksLeft { subject, limit }) => {
                     checked.has_clicks_left = Some(click_limits.has_left(subject, limit).await?);
                 }
@@ -155,6 +158,7 @@ impl Visits {
             request.referrer = form
                 .referrer
                 .as_ref()
+                .filter(|_| form.is_ours)
                 .map_or(request.referrer, String::as_bytes);
         }
     }

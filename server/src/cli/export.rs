@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use hopwire_base::priority;
 use hopwire_core::link::Row;
-use hopwire_front::files::{Format, Writer};
+use hopwire_files::{Format, Writer};
 use hopwire_service::transfer::LARGEST_EXPORT_PAGE;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Deserialize;

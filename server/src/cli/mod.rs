@@ -14,7 +14,7 @@ mod remote;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
+use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
 use clap_complete::Shell;
 use hopwire_base::{leak, log};
 
@@ -59,10 +59,6 @@ fn fail(error: anyhow::Error) -> ExitCode {
 }
 
 fn command() -> Command {
-    let detach = Arg::new("detach-kafka")
-        .long("detach-kafka")
-        .action(ArgAction::SetTrue)
-        .help("Stop keeping events for Kafka, and drop those that it has not had");
     let with_settings = |name, about| Config::add_flags(Command::new(name)).about(about);
     let shell = Arg::new("SHELL")
         .required(true)
@@ -82,9 +78,7 @@ fn command() -> Command {
             )
         }))
         .subcommands(backup::commands().map(Config::add_flags))
-        .subcommand(
-            with_settings("migrate", "Bring the store's schema up to date, and exit").arg(detach),
-        )
+        .subcommand(Config::add_flags(migrate::command()))
         .subcommand(with_settings(
             "config",
             "Print the settings in force, with secrets hidden",

@@ -46,6 +46,7 @@ pub use list::{Count, Cursor, LinkState, Listing, Page};
 pub use outlines::{Outlines, PAGE_BYTES};
 pub use pools::{PoolState, StoredBlock};
 use postgres::Postgres;
+pub use postgres::{Copied, Step};
 pub use registry::BlockedHost;
 pub use replaced::{Kept, Replaced};
 pub use restore::{Counters, Origin};
@@ -105,9 +106,7 @@ impl Store {
             let identity = format!("'{}'", file_identity(&path.metadata()?));
             return Self::new(Box::new(db), identity, codes).await;
         };
-        let migrations = POSTGRES_MIGRATIONS.map(|script| settings.partitions().apply(script));
-        let connections = settings.database_connections.into();
-        let db = Postgres::open(url, connections, settings.database_timeout, &migrations).await?;
+        let db = open_postgres(url, settings).await?;
         let identity = db.identity().await?;
         Self::new(Box::new(db), identity, codes).await
     }
@@ -149,6 +148,21 @@ impl Store {
         })
     }
 
+    /// Copies this store, which is SQLite in `folder`, and its statistics into an empty database.
+    pub async fn copy_to_postgres(
+        &self,
+        folder: &Path,
+        url: &ServiceUrl,
+        settings: &PostgresSettings,
+        progress: &dyn Fn(Step<'_>),
+    ) -> anyhow::Result<Copied> {
+        let copied = open_postgres(url, settings)
+            .await?
+            .copy_from(folder, &self.name, progress)
+            .await;
+        copied.context("cannot move to that database")
+    }
+
     /// Whether other nodes may be writing too.
     pub fn is_shared(&self) -> bool {
         self.db.dialect().is_shared
@@ -159,4 +173,10 @@ impl Store {
             .row(Sql::new(self.db.dialect().size, []), |row| row.int(0))
             .await
     }
+}
+
+async fn open_postgres(url: &ServiceUrl, settings: &PostgresSettings) -> anyhow::Result<Postgres> {
+    let migrations = POSTGRES_MIGRATIONS.map(|script| settings.partitions().apply(script));
+    let connections = settings.database_connections.into();
+    Postgres::open(url, connections, settings.database_timeout, &migrations).await
 }

@@ -2,6 +2,7 @@
 
 mod abuse;
 mod backup;
+mod chains;
 mod clicks;
 mod clicks_countries;
 #[cfg(feature = "kafka")]
@@ -22,6 +23,7 @@ mod https;
 mod keys;
 mod links;
 mod memory;
+
 mod openapi;
 mod ownership;
 mod packaging;

@@ -208,7 +208,7 @@ fn rules_steer_and_a_bad_one_changes_nothing(store: Store) {
         ),
         (
             json!({"split": [{"url": page(1)}, {"url": "s.example/r"}]}),
-            "rules[1].split[1].url: points at this",
+            "rules[1].split[1].url: leads back to this link",
         ),
         (
             json!({"split": [{"url": page(1), "weight": 0}]}),

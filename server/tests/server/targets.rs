@@ -25,6 +25,10 @@ fn a_target_arrives_as_browsers_write_it(store: Store) {
         ),
         (" \thttps://example.com/a \r\n", "https://example.com/a"),
         ("HTTPS://Example.com", "https://example.com/"),
+        (
+            "\u{202a}https://example.com/a\u{200b}\u{202c}",
+            "https://example.com/a",
+        ),
         ("example.com/pricing", "https://example.com/pricing"),
         same("mailto:team@example.com"),
         same("myapp://open/7"),
@@ -40,6 +44,57 @@ fn a_target_arrives_as_browsers_write_it(store: Store) {
         for code in [server.create(json!({"url": given})), batched, edited] {
             assert_eq!(server.follow(&code).as_deref(), Ok(location));
         }
+    }
+}
+
+#[test]
+fn a_307_or_308_link_redirects_every_method_and_never_a_password() {
+    let server = Server::start(Store::Sqlite);
+    let (large, plain) = ("x".repeat(300_000), server.create(json!({"url": page(0)})));
+    for status in [307, 308] {
+        let path = format!(
+            "/{}",
+            server.create(json!({"url": page(1), "redirect_status": status}))
+        );
+        for method in ["POST", "PUT", "PATCH", "DELETE"] {
+            for body in ["", "name=a&password=b", &large] {
+                let answer = server.request(method, &path, &[], body);
+                assert_eq!(
+                    (answer.status, answer.header("location")),
+                    (status, Some(&*page(1))),
+                    "{method}"
+                );
+            }
+            assert_eq!(
+                server.request(method, &format!("/{plain}"), &[], "").status,
+                405
+            );
+        }
+        // The form of a link that has since lost its password.
+        let answer = server.request(
+            "POST",
+            &path,
+            &[("Accept", "text/html")],
+            "password=b&token=1",
+        );
+        assert_eq!(answer.status, 303);
+    }
+}
+
+#[test]
+fn an_alias_opens_as_people_type_it() {
+    let server = Server::start(Store::Sqlite);
+    for code in ["نامه\u{200c}ها", "☕\u{fe0f}", "✉", "docs"] {
+        server.create(json!({"code": code, "url": page("to"), "forward_path": code == "docs"}));
+    }
+    for (path, target) in [
+        ("نامه\u{200c}ها", "to"),
+        ("☕", "to"),
+        ("✉\u{fe0f}", "to"),
+        ("Docs/A.md", "to/A.md"),
+    ] {
+        let path = percent_encoding::utf8_percent_encode(path, percent_encoding::CONTROLS);
+        assert_eq!(server.browse(&format!("/{path}"), &[]), Ok(page(target)));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Moving in and out, through the command. `transfer::read` tests the spellings of files.
+//! Moving in and out, through the command. The crate `hopwire-files` tests the spellings of files.
 
 use hopwire_rigs::wait_until;
 
@@ -231,6 +231,79 @@ fn a_link_never_arrives_less_protected_than_it_was() {
     ] {
         assert_eq!(server.browse(path, &[]), Err(status), "{path}");
     }
+}
+
+#[test]
+fn short_urls_work_as_they_did_there() {
+    let server = Server::start(Store::Sqlite);
+    let dub = format!(
+        "Short link,Destination URL\nhttps://s.example/Big-Fair,{}\n",
+        page(1)
+    );
+    let ran = run(&mut server.command(&["import", "-"]), dub).ok();
+    assert!(ran.contains("Read as a file of Dub"), "{ran}");
+    import(
+        &server,
+        &["--folder=go"],
+        &format!("/menu/ {} 301\n/docs/* {}/:splat 302\n", page(2), page(3)),
+    )
+    .json(0);
+    for (path, target) in [
+        ("/BIG-fair?a=1", "1?a=1"),
+        ("/go/menu/", "2"),
+        ("/go/docs/a/b", "3/a/b"),
+    ] {
+        assert_eq!(server.browse(path, &[]), Ok(page(target)), "{path}");
+    }
+
+    let file = format!("code,url,created\nmap,{},soon\n", page(4));
+    import(&server, &["--domain=t.example"], &file).assert_failure(1, "--add-domains");
+    let summary = import(&server, &["--domain=T.example", "--add-domains"], &file).json(0);
+    assert_eq!(
+        [
+            &summary["made"],
+            &summary["warned"],
+            &summary["warnings"][0]["line"]
+        ],
+        [1, 1, 2]
+    );
+    assert_eq!(server.browse("/map", &[("Host", "t.example")]), Ok(page(4)));
+}
+
+#[test]
+fn a_doubt_makes_no_link() {
+    let server = Server::start(Store::Sqlite);
+    let file = format!(
+        "code,url,good until\nopen,{},\nclosed,{},2020-01-01\n",
+        page(1),
+        page(2)
+    );
+    import(&server, &[], &file).assert_failure(1, "--column gooduntil=");
+    import(&server, &[], "code,url\n").assert_failure(1, "no link");
+    assert!(server.codes("").is_empty());
+    import(&server, &["--column=gooduntil=expires_at"], &file).json(0);
+    assert_eq!(
+        [server.follow("open"), server.follow("closed")],
+        [Ok(page(1)), Err(410)]
+    );
+}
+
+#[test]
+fn a_blocked_link_stays_closed_elsewhere() {
+    let [old, new] = [(); 2].map(|()| Server::start(Store::Sqlite));
+    old.create(json!({"code": "bad", "url": page(1), "rules": [{"language": "de", "url": "https://bad.example/"}]}));
+    old.create(json!({"code": "good", "url": page(2)}));
+    old.api(
+        "POST",
+        "/api/v1/blocked-hosts",
+        json!({"host": "bad.example"}),
+    )
+    .json(201);
+    import(&new, &[], &old.run(&["export"]).ok()).json(0);
+    assert_eq!(
+        [new.follow("bad"), new.follow("good")],
+        [Err(410), Ok(page(2))]
+    );
 }
 
 #[test]

@@ -40,7 +40,8 @@ pub use countries::Countries;
 use hopwire_base::thread::Thread;
 use hopwire_base::{Tasks, leak};
 use hopwire_store::clicks::ClickTables;
-use hopwire_store::data_dir::SPOOL_FOLDER;
+use hopwire_store::data_dir::{CLICKS_FILE, SPOOL_FOLDER};
+#[cfg(feature = "kafka")]
 use hopwire_store::kafka::Kafka;
 use hopwire_store::{Database, Store};
 pub use recorder::Recorder;
@@ -103,9 +104,7 @@ impl Clicks {
         };
         let tables = ClickTables::new(file.unwrap_or(&*store.db));
         let counters = leak(Counters::default());
-        let path = folder.join(SPOOL_FOLDER);
-        let spool = Spool::open(&path, settings.click_spool_size as u64);
-        let spool = leak(spool.with_context(|| format!("cannot open {}", path.display()))?);
+        let spool = open_spool(folder, settings)?;
         let countries = settings
             .country_file
             .as_deref()
@@ -120,7 +119,7 @@ impl Clicks {
             workers,
         );
         let writer = RollupWriter::new(store, tables.clone(), Retention::of(settings), counters);
-        let from_spool = FromSpool::new(spool, feed, counters);
+        let from_spool = FromSpool::new(spool, Some(feed), counters);
         let threads = cfg_select! {
         feature = "kafka" => match kafka {
         Some(kafka) => {
@@ -161,6 +160,48 @@ impl Clicks {
             thread.stop().await;
         }
     }
+}
+
+fn open_spool(folder: &Path, settings: &ClickSettings) -> anyhow::Result<&'static Spool> {
+    let path = folder.join(SPOOL_FOLDER);
+    let spool = Spool::open(&path, settings.click_spool_size as u64);
+    Ok(leak(spool.with_context(|| {
+        format!("cannot open {}", path.display())
+    })?))
+}
+
+/// Folds the clicks that a server on SQLite left in its spool.
+pub async fn fold_spool(
+    store: &'static Store,
+    settings: &ClickSettings,
+    folder: &Path,
+) -> anyhow::Result<()> {
+    let file = Box::leak(hopwire_store::clicks::open_for(store, folder).await?);
+    anyhow::ensure!(
+        file.is_up(),
+        "{CLICKS_FILE} is damaged; put back a sound one, or move it away to leave the statistics behind"
+    );
+    let (spool, counters) = (open_spool(folder, settings)?, leak(Counters::default()));
+    if spool.bytes() > 0 {
+        let writer = RollupWriter::new(
+            store,
+            ClickTables::new(file),
+            Retention::of(settings),
+            counters,
+        );
+        writer
+            .start(
+                leak(Tasks::on_this_runtime()),
+                FromSpool::new(spool, None, counters),
+            )
+            .stop()
+            .await;
+    }
+    anyhow::ensure!(
+        spool.bytes() == 0,
+        "the clicks in the spool could not be stored in {CLICKS_FILE}"
+    );
+    Ok(())
 }
 
 /// Folds what the nodes send to Kafka until `until`, and does nothing else.

@@ -108,7 +108,8 @@ impl RollupWriter {
 /// The route without Kafka.
 pub struct FromSpool {
     spool: &'static Spool,
-    feed: &'static Feed,
+    /// None if no links are being made.
+    feed: Option<&'static Feed>,
     counters: &'static Counters,
     /// Batches that are pending.
     taken: usize,
@@ -116,7 +117,11 @@ pub struct FromSpool {
 }
 
 impl FromSpool {
-    pub fn new(spool: &'static Spool, feed: &'static Feed, counters: &'static Counters) -> Self {
+    pub fn new(
+        spool: &'static Spool,
+        feed: Option<&'static Feed>,
+        counters: &'static Counters,
+    ) -> Self {
         Self {
             spool,
             feed,
@@ -130,7 +135,7 @@ impl FromSpool {
 impl Source for FromSpool {
     fn fill(&mut self, pending: &mut Pending, deadline: Instant, stop: &Stop) {
         stop.sleep_until(deadline);
-        let links = self.feed.state().links;
+        let links = self.feed.map_or(0, |feed| feed.state().links);
         if std::mem::replace(&mut self.links, links) != links {
             pending.add_links(
                 Quarter::at(Timestamp::now().as_second()),

@@ -72,8 +72,8 @@ impl Mark {
     }
 }
 
-/// Returns the store's counters.
-async fn check_at_start(
+/// Skips codes if the store is a copy, and returns its counters.
+pub async fn check_at_start(
     store: &Store,
     pools: &AllPoolSettings,
     folder: &Path,

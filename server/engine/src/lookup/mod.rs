@@ -28,7 +28,7 @@ pub struct Finder {
 #[derive(Default)]
 pub struct Scratch {
     code: Vec<u8>,
-    first_segment: Vec<u8>,
+
     record: Vec<u8>,
 }
 
@@ -61,7 +61,7 @@ impl Finder {
         scratch: &mut Scratch,
     ) -> Result<Found<'a>> {
         /// Each spelling may be loaded before and after the poll, and again if it is edited meanwhile.
-        const MOST_LOADS: usize = 40;
+        const MOST_LOADS: usize = 3 * hopwire_core::code::spellings::MOST_SPELLINGS;
         let (mut loaded, mut is_caught_up) = (Vec::new(), !self.is_shared);
         while loaded.len() < MOST_LOADS {
             let domain = self.registry.now().domains.of_request(host).domain;
@@ -87,25 +87,21 @@ impl Finder {
         loaded: &[Loaded],
         scratch: &mut Scratch,
     ) -> Result<(Found<'a>, bool), LinkKey> {
-        let (first, rest) = path.split_at(
-            path.bytes()
-                .position(|byte| byte == b'/')
-                .unwrap_or(path.len()),
-        );
         let visit = Visit {
             domain,
             code: decode_path(path, &mut scratch.code),
-            first_segment: if rest.is_empty() {
-                None
-            } else {
-                decode_path(first, &mut scratch.first_segment)
-            },
+            path,
             loaded,
         };
         let keep = |record: Record<'_>| record.as_bytes().clone_into(&mut scratch.record);
         Ok(match self.memory.resolve(&visit, Timestamp::now, keep) {
             Resolution::Exact(_) => (Found::Live { rest: "" }, true),
-            Resolution::Forwarding(_) => (Found::Live { rest }, true),
+            Resolution::Forwarding { rest, is_as_sent } => (
+                Found::Live {
+                    rest: &path[rest..],
+                },
+                is_as_sent,
+            ),
             Resolution::Tidied(_) => (Found::Live { rest: "" }, false),
             Resolution::Gone => (Found::Gone, false),
             Resolution::NotFound => (Found::NotFound, false),

@@ -14,8 +14,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{CodePath, Query};
 use super::{Answer, By, State};
-use crate::files::as_text;
 use crate::http::Reply;
+use hopwire_files::as_text;
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -46,7 +46,10 @@ pub(super) async fn import_links(
         .links
         .0;
     let rows = Vec::from_iter(rows.into_iter().map(|Yielding(row)| row));
-    let results = service.transfer.import(&caller, &rows, options).await?;
+    let results = service
+        .transfer
+        .import(&caller, &rows, options, &mut Default::default())
+        .await?;
     Ok(Reply::ok(&ImportResults { results }))
 }
 

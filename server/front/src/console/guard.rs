@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use super::form::Form;
 use super::user::{NOTICE, User};
 use super::{
-    Answer, HOME, State, address, assets, cookie, go_to, keys, render, sign_in, transfer, unsent,
+    Answer, HOME, State, address, assets, cookie, go_to, import, keys, render, sign_in, unsent,
 };
 use crate::problem::Problem;
 
@@ -147,7 +147,7 @@ async fn take_apart(request: Request) -> Result<(String, Option<Form>), Problem>
         .map_or(HOME, |here| here.as_str())
         .into();
     // An import posts a file, and its script says what went wrong.
-    if request.method().is_safe() || uri.path() == transfer::IMPORT {
+    if request.method().is_safe() || uri.path() == import::PATH {
         return Ok((here, None));
     }
     Ok((here, Some(Form::from_request(request, &()).await?)))

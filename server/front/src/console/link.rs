@@ -68,6 +68,8 @@ struct ClicksPage<'a> {
     user: &'a User,
     link: LinkView<'a>,
     statistics: Statistics<'a>,
+    /// The clicks that it had elsewhere.
+    imported: usize,
 }
 
 pub async fn show(service: State, user: User, query: Form) -> Answer {
@@ -91,6 +93,7 @@ pub async fn show(service: State, user: User, query: Form) -> Answer {
             user: &user,
             link: link.view(),
             statistics,
+            imported: link.link.details.earlier_clicks as usize,
         },
     )
 }

@@ -13,6 +13,7 @@ mod field;
 mod form;
 mod guard;
 mod history;
+mod import;
 mod keys;
 mod link;
 mod link_edit;
@@ -67,7 +68,7 @@ pub fn router(service: &'static Service, document: &OpenApi) -> Router<&'static 
         .route("/admin/link/qr", get(link::qr_code))
         .route("/admin/overview", get(statistics::overview))
         .route("/admin/transfer", get(transfer::show))
-        .route(transfer::IMPORT, post(transfer::import))
+        .route(import::PATH, post(import::send))
         .route("/admin/export", get(transfer::export))
         .route(keys::PATH, get(keys::show).post(keys::change))
         .route("/admin/domains", get(domains::show).post(domains::change))

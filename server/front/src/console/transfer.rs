@@ -1,31 +1,26 @@
-//! Import and export. The script sends a file twice, for the preview and then for good, so the
-//! server keeps nothing in between. It fetches an export in parts, and joins them.
+//! The page of imports and exports, and the export itself, which the script fetches in parts and joins.
 
 use askama::Template;
 use axum::Extension;
-use axum::body::Bytes;
+
 use bytesize::ByteSize;
-use clap::ValueEnum;
+
 use hopwire_core::link::Row;
 use hopwire_core::{Error, ErrorKind, Result};
+use hopwire_files::{Format, Source, Writer};
 use hopwire_service::Service;
 use hopwire_service::links::ListQuery;
-use hopwire_service::transfer::{ImportOptions, MOST_ROWS, Verdict};
 use http::{HeaderName, HeaderValue, StatusCode};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
 use super::form::Form;
 use super::user::User;
-use super::{Answer, State, assets, download, render, text};
+use super::{Answer, State, assets, download, render};
 use crate::Front;
-use crate::files::{
-    Column, DateOrder, Entry, Format, Layout, ReadOptions, Reader, Summary, Writer,
-};
+
 use crate::http::Reply;
 
-pub const IMPORT: &str = "/admin/import";
-const ROWS_SHOWN: usize = 5;
 /// A part of an export ends once its rows have weighed this much: some 20,000 ordinary links.
 const PART_BYTES: usize = 8 << 20;
 const NEXT_CURSOR: HeaderName = HeaderName::from_static("next-cursor");
@@ -36,107 +31,29 @@ struct Page<'a> {
     user: &'a User,
     form: Form,
     most_bytes: ByteSize,
+    hosts: Vec<String>,
+    sources: Vec<String>,
 }
 
 pub async fn show(front: Extension<&'static Front>, user: User, form: Form) -> Answer {
     let most_bytes = ByteSize(front.settings.max_body_size as u64);
-    render(
-        form.status(),
-        &Page {
-            user: &user,
-            form,
-            most_bytes,
-        },
-    )
-}
-
-#[derive(Template)]
-#[template(path = "import_result.html")]
-struct Outcome {
-    is_preview: bool,
-    summary: Summary,
-    layout: Layout,
-    first_rows: Vec<Row>,
-}
-
-impl Outcome {
-    fn links_made(&self) -> String {
-        text::count_of(self.summary.made as usize, "link")
-    }
-
-    /// What a `Mapping` calls the column.
-    fn handle(&self, place: &usize) -> String {
-        match &self.layout.columns[*place].0 {
-            name if name.is_empty() || self.layout.is_guessed => (place + 1).to_string(),
-            name => name.clone(),
-        }
-    }
-
-    fn is_taken_for(&self, place: &usize, field: &str) -> bool {
-        self.layout.columns[*place].1.map(Column::name) == Some(field)
-    }
-}
-
-pub async fn import(service: State, user: User, file: Bytes) -> Answer {
-    let form = Form::parse(user.uri.query().unwrap_or_default().as_bytes())?;
-    let columns = form
-        .all("column")
-        .map(str::parse)
-        .collect::<Result<_, String>>();
-    let read_options = ReadOptions {
-        columns: columns.map_err(|cause| Error::invalid("column", cause))?,
-        timezone: form.has("local_times").then(|| user.zone.clone()),
-        date_order: DateOrder::from_str(form.get("date_order"), false).ok(),
+    let domains = front.service.domains.last_known(&user.caller)?;
+    let hosts = domains
+        .iter()
+        .map(|domain| domain.host.to_string())
+        .collect();
+    let sources = Source::all()
+        .iter()
+        .map(|source| source.name.into())
+        .collect();
+    let page = Page {
+        user: &user,
+        form,
+        most_bytes,
+        hosts,
+        sources,
     };
-    let options = ImportOptions {
-        dry_run: !form.has("for_good"),
-        add_domains: form.has("add_domains"),
-        retake_deleted: form.has("retake_deleted"),
-        ..ImportOptions::default()
-    };
-    let unreadable =
-        |cause| ErrorKind::Invalid.because(format!("this file cannot be read: {cause}"));
-    let mut reader =
-        block_in_place(|| Reader::new(&file[..], &read_options)).map_err(unreadable)?;
-    let (mut summary, mut first_rows) = (Summary::default(), Vec::new());
-    loop {
-        let entries: Vec<_> =
-            block_in_place(|| reader.by_ref().take(MOST_ROWS).collect::<Result<_, _>>())
-                .map_err(unreadable)?;
-        if entries.is_empty() {
-            break;
-        }
-        let mut rows = Vec::new();
-        let faults = Vec::from_iter(
-            entries
-                .into_iter()
-                .map(|Entry { line, row }| (line, row.map(|row| rows.push(row)).err())),
-        );
-        let mut verdicts = service
-            .transfer
-            .import(&user.caller, &rows, options)
-            .await?
-            .into_iter();
-        for (line, fault) in faults {
-            summary.count(
-                line,
-                fault
-                    .map(Verdict::refused)
-                    .or_else(|| verdicts.next())
-                    .ok_or_else(Error::internal)?,
-            );
-        }
-        first_rows.extend(rows.into_iter().take(ROWS_SHOWN - first_rows.len()));
-    }
-    render(
-        StatusCode::OK,
-        &Outcome {
-            is_preview: options.dry_run,
-            summary,
-            layout: reader.layout().clone(),
-            first_rows,
-        },
-    )
+    render(page.form.status(), &page)
 }
 
 pub async fn export(

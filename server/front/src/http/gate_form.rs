@@ -10,6 +10,7 @@ use super::Head;
 /// For the page that a visit gets.
 pub fn blank(head: &Head<'_>) -> GateForm {
     GateForm {
+        is_ours: true,
         password: String::new(),
         token: Some(u64::from_le_bytes(random())),
         referrer: Some(site_of(&String::from_utf8_lossy(head.referrer))),
@@ -18,13 +19,17 @@ pub fn blank(head: &Head<'_>) -> GateForm {
 
 /// A script's post may have none of the fields.
 pub fn parse(body: &[u8]) -> GateForm {
-    let mut form = GateForm::default();
+    let mut form = GateForm {
+        is_ours: !body.is_empty(),
+        ..GateForm::default()
+    };
     for (name, value) in form_urlencoded::parse(body) {
         match &*name {
             "password" if value.len() <= MOST_PASSWORD_BYTES => form.password = value.into(),
+            "password" => {}
             "token" => form.token = value.parse().ok(),
             "referrer" => form.referrer = Some(site_of(&value)),
-            _ => {}
+            _ => form.is_ours = false,
         }
     }
     form

@@ -17,7 +17,9 @@ use super::socket::Socket;
 use super::watchdog::Wait;
 use super::wire::{Closed, Wire};
 use super::{Worker, prefetch};
+use crate::api::Area;
 use crate::budget::Body;
+use crate::budget::SMALL_BODY_BYTES;
 use crate::http::{Framing, Head, ReplyStyle};
 use crate::problem::Problem;
 
@@ -39,6 +41,8 @@ pub enum End {
     Closed,
     /// The last answer is in the output.
     Answered,
+    /// The same, and the request's body is still on its way.
+    BodyUnread,
     /// The rest of the input cannot be framed, or will not be read.
     Refused(Problem),
 }
@@ -95,6 +99,7 @@ impl Connection {
         let has_more = match end {
             End::Closed => false,
             End::Answered => !self.socket.unread().is_empty(),
+            End::BodyUnread => true,
             End::Refused(problem) => {
                 let style = ReplyStyle::closing(worker.date.get());
                 worker.reply(&problem.into(), &style, &mut self.socket.output);
@@ -161,12 +166,20 @@ impl Connection {
             return Ok(Next::Missing(Part::Head.into()));
         };
         let awaited = self.body.take();
+        let mut ending = End::Answered;
         let sent_along = match (&awaited, head.framing) {
             (Some(_), _) => 0,
             (None, Framing::Length(length))
                 if length <= (bytes.len() - head.len).min(settings.max_body_size) =>
             {
                 length
+            }
+            // A redirect needs no large body, and no stranger may make the server hold one.
+            (None, Framing::Length(length))
+                if length > SMALL_BODY_BYTES && Area::of(head.path).is_none() =>
+            {
+                ending = End::BodyUnread;
+                0
             }
             (None, framing) => {
                 return Ok(Next::Missing(Box::new(Part::Body(AwaitedBody {
@@ -181,8 +194,8 @@ impl Connection {
         *used += head.len + sent_along;
 
         let mut style = ReplyStyle::of(&head, worker.date.get());
-        style.keep_alive &= !worker.is_stopping.get();
-        let end = move || style.keep_alive.then_some(()).ok_or(End::Answered);
+        style.keep_alive &= !worker.is_stopping.get() && matches!(ending, End::Answered);
+        let end = move || style.keep_alive.then_some(()).ok_or(ending);
         let request = Request {
             head,
             bytes,

@@ -60,7 +60,7 @@ impl Worker {
                 None
             }
             (Some(area), _) => Some(Slow::Api(area)),
-            (None, "GET" | "HEAD" | "POST") => {
+            (None, "GET" | "HEAD" | "POST" | "PUT" | "PATCH" | "DELETE") => {
                 let timer = self.traffic.start_visit();
                 if !self.visit_at_once(request, out) {
                     return Some(Slow::Visit(timer));

@@ -91,9 +91,10 @@ impl Worker {
 fn visit_of<'a>(Request { head, style, .. }: &Request<'a>) -> visit::Request<'a> {
     visit::Request {
         method: match head.method {
+            "GET" => Method::Get,
             "POST" => Method::Post,
             _ if style.is_head => Method::Head,
-            _ => Method::Get,
+            _ => Method::Other,
         },
         host: head.host,
         path: head.path,
@@ -129,7 +130,7 @@ impl Client for Sender<'_> {
 
 #[cold]
 pub(super) fn only_visits() -> Reply {
-    let detail = "a short URL takes GET and HEAD; links are made at /api/v1/links";
+    let detail = "a short URL takes GET and HEAD, and other methods if its status is 307 or 308; links are made at /api/v1/links";
     let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail);
     Reply::from(problem).with_header(http::header::ALLOW, HeaderValue::from_static("GET, HEAD"))
 }

@@ -30,7 +30,7 @@ impl LinkService {
             None => None,
         };
         let draft = self.draft(caller, link, idempotency).await?;
-        let made = self.made(self.writer.create(slot, vec![draft]).await?.remove(0)?);
+        let made = self.made(self.write_new(slot, vec![draft]).await?.remove(0)?);
         Ok(match !made.is_new && caller.may(Action::ReadLink) {
             // Boxed, or every create would carry the room for it.
             true => Box::pin(self.counted(made)).await,
@@ -82,7 +82,7 @@ impl LinkService {
             };
             faults.push(draft.map(|draft| drafts.push(draft)).err());
         }
-        let outcomes = self.writer.create(Slot::Background, drafts).await?;
+        let outcomes = self.write_new(Slot::Background, drafts).await?;
         let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
         if let Some(error) = errors.find(|error| error.kind == ErrorKind::MisusedKey) {
             return Err(error.clone());
@@ -116,7 +116,7 @@ impl LinkService {
         idempotency: Option<Idempotency>,
     ) -> Result<Draft> {
         let tables = self.registry.now();
-        let target = tables.check_target("url", &link.url)?;
+        let target = tables.check_url(&link.url)?;
         let alias = link.code.as_deref().map(Code::parse).transpose();
         let alias = alias.map_err(|error| Error::invalid("code", error))?;
         if alias.as_ref().is_some_and(Code::is_site_file) && by.role != Role::Admin {

@@ -72,7 +72,7 @@ impl LinkService {
     ) -> Result<ShownLink> {
         caller.authorize(Action::EditLink)?;
         let (key, edit) = (self.key_of(name).await?, self.checked_edit(changes).await?);
-        let written = self.writer.edit(*caller, [key], edit).await?.remove(0)?;
+        let written = self.write_edit(*caller, key, edit).await?;
         Ok(self.counted(self.shown(written.link)).await)
     }
 
@@ -194,7 +194,7 @@ impl LinkService {
         let target = changes
             .url
             .as_deref()
-            .map(|url| tables.check_target("url", url))
+            .map(|url| tables.check_url(url))
             .transpose()?;
         let shared = changes.take_edit(&tables)?;
         let password_hash = match changes.password {

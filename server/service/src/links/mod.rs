@@ -1,5 +1,6 @@
 //! Links: making, reading, listing and changing them.
 
+mod chains;
 mod create;
 mod edit;
 mod history;

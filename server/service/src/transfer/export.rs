@@ -54,7 +54,12 @@ impl TransferService {
             .map(|((link, clicks), spent)| {
                 priority::count_step();
                 let domain = link.id.domain();
+                // Elsewhere the host may not be blocked.
+                let is_blocked = link
+                    .targets()
+                    .any(|target| tables.blocked.covers(target.as_bytes()));
                 Row {
+                    enabled: Some(!link.details.disabled && !is_blocked),
                     code: Some(link.code.as_str().into()),
                     domain: (domain != Domain::DEFAULT)
                         .then(|| (*tables.domains.host_of(domain)).into()),

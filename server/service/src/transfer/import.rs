@@ -2,6 +2,7 @@
 //!
 //! It never changes a link that exists, so a batch can be sent any number of times.
 
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
 use ahash::HashMap;
@@ -14,7 +15,7 @@ use hopwire_engine::passwords;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Status, TransferService, Verdict};
 use crate::domains::DomainFields;
@@ -37,6 +38,11 @@ pub struct ImportOptions {
     pub short_urls: bool,
 }
 
+/// The links that the earlier batches of a dry run would have made, which the store cannot tell.
+/// For a hash of each one's domain and code, it has a hash of its row or else of its target.
+#[derive(Default)]
+pub struct Rehearsed(HashMap<u64, u64>);
+
 impl TransferService {
     /// Gives each row its verdict, in order. After an error some rows may have been made, and it is safe
     /// to call again.
@@ -45,6 +51,7 @@ impl TransferService {
         caller: &Caller,
         rows: &[Row],
         options: ImportOptions,
+        rehearsed: &mut Rehearsed,
     ) -> Result<Vec<Verdict>> {
         caller.authorize(Action::ImportLinks)?;
         self.links.feed.catch_up_with_others().await?;
@@ -79,11 +86,15 @@ impl TransferService {
                 break;
             }
             let outcomes = match options.dry_run {
-                true => self.links.writer.rehearse(drafts).await?,
-                false => self.links.writer.create(Slot::Background, drafts).await?,
+                true => self.links.rehearse_new(drafts).await?,
+                false => self.links.write_new(Slot::Background, drafts).await?,
             };
             for ((index, hash), outcome) in asked.into_iter().zip(outcomes) {
-                verdicts[index] = import.judge(&rows[index], hash, outcome?);
+                verdicts[index] = match outcome {
+                    Ok(written) => import.judge(&rows[index], hash, written, rehearsed),
+                    Err(error) if error.kind.is_passing() => return Err(error),
+                    Err(error) => Some(Verdict::refused(error.to_string())),
+                };
             }
         }
         let full = || Verdict::refused("code: no free one was found; raise the pool's `length`");
@@ -231,18 +242,42 @@ impl<'a> Import<'a> {
     }
 
     /// None if the row has no code, and the one that it tried is another link's.
-    fn judge(&self, row: &Row, hash: Option<u64>, written: Written) -> Option<Verdict> {
-        let Written { link, is_new } = written;
+    fn judge(
+        &self,
+        row: &Row,
+        hash: Option<u64>,
+        written: Written,
+        rehearsed: &mut Rehearsed,
+    ) -> Option<Verdict> {
+        let Written { link, mut is_new } = written;
+        let place = (row.domain.as_deref()).and_then(|name| self.domains.get(name));
+        if is_new && self.options.dry_run {
+            // A domain that is only to be added has no number yet.
+            let domain = match (place, &row.domain) {
+                (Some(Place::Added(_)), Some(name)) => xxh3_64(name.as_bytes()),
+                _ => link.id.domain().0.into(),
+            };
+            let own = hash.unwrap_or_else(|| xxh3_64(link.target.as_str().as_bytes()));
+            match rehearsed
+                .0
+                .entry(xxh3_64_with_seed(link.code.as_str().as_bytes(), domain))
+            {
+                Entry::Vacant(entry) => drop(entry.insert(own)),
+                Entry::Occupied(earlier) if *earlier.get() == own => is_new = false,
+                Entry::Occupied(_) if hash.is_some() => return None,
+                Entry::Occupied(_) => {
+                    let cause = format!(
+                        "code: `{}` is taken by an earlier row, with another target",
+                        link.code
+                    );
+                    return Some(Verdict::refused(cause));
+                }
+            }
+        }
         let is_same = || {
             // An edit may have given it another target since an earlier run.
             let is_edited = link.revision > 0 && created_at(row) == Some(link.created_at);
-            let target = || {
-                self.service
-                    .links
-                    .registry
-                    .now()
-                    .check_target("url", &row.url)
-            };
+            let target = || self.service.links.registry.now().check_url(&row.url);
             is_edited || target().is_ok_and(|target| target == link.target)
         };
         let status = match link.is_deleted {
@@ -252,7 +287,6 @@ impl<'a> Import<'a> {
             true => Status::Deleted,
             false => Status::Existing,
         };
-        let place = (row.domain.as_deref()).and_then(|name| self.domains.get(name));
         let short_url = || self.service.links.registry.now().domains.short_url(&link);
         Some(Verdict {
             status,

@@ -2,10 +2,12 @@
 
 mod export;
 mod import;
+mod summary;
 mod verdict;
 
 pub use export::{ExportPage, LARGEST_EXPORT_PAGE};
-pub use import::{ImportOptions, MOST_ROWS};
+pub use import::{ImportOptions, MOST_ROWS, Rehearsed};
+pub use summary::Summary;
 pub use verdict::{Status, Verdict};
 
 pub struct TransferService {

@@ -4,14 +4,13 @@
 //! by date, rewrites a page of the first for each row, and one in the order of codes does that to
 //! the second. So a chunk of the file is sorted by code, and a batch touches a small part of each.
 
-use std::io::Read;
 use std::sync::mpsc::{Receiver, SyncSender};
 
 use ahash::HashSet;
 use hopwire_base::json;
 use hopwire_core::Code;
 use hopwire_core::link::Row;
-use hopwire_front::files::{Entry, Reader};
+use hopwire_files::{Entry, Reader};
 use hopwire_store::sorter::{Line, Sorter};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -28,7 +27,7 @@ pub struct Batch {
 }
 
 #[derive(Clone, Copy)]
-pub struct Cut {
+pub struct Batcher {
     pub rows: usize,
     /// A dry run stores nothing, so the server sees that two rows clash only if one batch has both.
     /// The whole file is then one chunk.
@@ -36,13 +35,9 @@ pub struct Cut {
     pub keeps_urls: bool,
 }
 
-impl Cut {
+impl Batcher {
     /// A fault in the file ends it, after the rows before it have been handed on.
-    pub fn read(
-        self,
-        reader: &mut Reader<impl Read>,
-        chunks: SyncSender<Sorter>,
-    ) -> anyhow::Result<()> {
+    pub fn read(self, reader: &mut Reader<'_>, chunks: SyncSender<Sorter>) -> anyhow::Result<()> {
         let (mut fault, mut done) = (None, 0);
         let entries = reader.map_while(|entry| entry.map_err(|error| fault = Some(error)).ok());
         let mut lines = entries

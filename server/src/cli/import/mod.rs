@@ -1,11 +1,11 @@
 //! `hopwire import`: while the server works on two batches, the next are read and sorted.
 
-mod account;
 mod batches;
+mod results;
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Read;
+
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -15,16 +15,16 @@ use std::thread::ScopedJoinHandle;
 use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
 use hopwire_base::priority;
-use hopwire_front::files::{DateOrder, Layout, Mapping, ReadOptions, Reader, Summary};
-use hopwire_service::transfer::{ImportOptions, MOST_ROWS, Verdict};
+use hopwire_files::{DateOrder, Mapping, ReadOptions, Reader, Source};
+use hopwire_service::transfer::{ImportOptions, MOST_ROWS, Summary, Verdict};
 use http::Method;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use self::account::Account;
-use self::batches::Batch;
+use self::batches::{Batch, Batcher};
+use self::results::Results;
 use super::client::{Client, Failure};
 use super::output;
 
@@ -34,12 +34,13 @@ const BATCHES_AT_ONCE: usize = 2;
 #[derive(Args)]
 #[command(after_help = "Examples:
   hopwire import bitly.csv --dry-run
-  hopwire import yourls.csv --timezone Europe/Berlin
+  hopwire import yourls.sql.gz --timezone Europe/Berlin --domain go.example.com
   hopwire import links.csv --column Ziel=url --column Kürzel=code
   hopwire import urls.txt --output short.csv")]
 #[group(skip)]
 pub struct Import {
-    /// CSV, JSON, JSON Lines or a list of URLs; - for standard input
+    /// CSV, JSON, .xlsx, a SQL dump, an nginx map, _redirects or a list of URLs, gzipped or not; - for
+    /// standard input
     file: PathBuf,
     /// Say what would happen, and change nothing
     #[arg(long)]
@@ -47,6 +48,18 @@ pub struct Import {
     /// Read a column, by name or number, as this field, or `ignore` it
     #[arg(long = "column", value_name = "NAME=FIELD")]
     columns: Vec<Mapping>,
+    /// The product that wrote the file, such as Dub, or `other` [default: as its columns tell]
+    #[arg(long, value_name = "PRODUCT", value_parser = Source::named)]
+    from: Option<&'static Source>,
+    /// The sheet, table or list to read, if the file has several
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// Where rows go that name no domain [default: the base URL's]
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    domain: Option<String>,
+    /// The folder that the old shortener ran in, for a file that lists only codes
+    #[arg(long, value_name = "PATH")]
+    folder: Option<String>,
     /// The zone of times that name none
     #[arg(long, default_value = "UTC", value_name = "ZONE", value_parser = TimeZone::get)]
     timezone: TimeZone,
@@ -82,14 +95,20 @@ impl Import {
         let (input, progress) = self.open().with_context(unreadable)?;
         let options = ReadOptions {
             columns: self.columns.clone(),
+            source: self.from,
+            table: self.table.clone(),
+            domain: self.domain.clone(),
+            folder: self.folder.clone(),
             timezone: Some(self.timezone.clone()),
             date_order: self.date_order,
+            most_unpacked_bytes: None,
         };
+        self.check_domain(client)?;
         let mut reader =
             Reader::new(progress.wrap_read(input), &options).with_context(unreadable)?;
-        let mut account = Account::new(self.output.as_deref(), progress)?;
-        let sent = self.send_all(client, &mut reader, &mut account);
-        let (summary, written) = account.close();
+        let mut results = Results::new(self.output.as_deref(), progress)?;
+        let sent = self.send_all(client, &mut reader, &mut results);
+        let (summary, written) = results.close();
         let Summary {
             made,
             existing,
@@ -98,7 +117,7 @@ impl Import {
             ..
         } = summary;
         if sent.is_ok() || made + existing + deleted + refused > 0 {
-            self.report(&summary, reader.layout(), as_json)?;
+            self.report(&summary, &reader, as_json)?;
         }
         written?;
         sent.context("the import stopped, and it is safe to run it again")?;
@@ -110,6 +129,19 @@ impl Import {
             )
             .into()),
         }
+    }
+
+    /// Otherwise its rows would go to the default domain.
+    fn check_domain(&self, client: &Client) -> anyhow::Result<()> {
+        if let Some(host) = self.domain.as_ref().filter(|_| !self.add_domains) {
+            let answer: Value = client.get(&client.route(&["domains"], &[]))?;
+            let mut domains = answer["domains"].as_array().into_iter().flatten();
+            ensure!(
+                domains.any(|domain| domain["host"] == **host),
+                "{host} is not registered; add --add-domains to register it"
+            );
+        }
+        Ok(())
     }
 
     fn open(&self) -> anyhow::Result<(File, ProgressBar)> {
@@ -132,8 +164,8 @@ impl Import {
     fn send_all(
         &self,
         client: &Client,
-        reader: &mut Reader<impl Read + Send>,
-        account: &mut Account,
+        reader: &mut Reader<'_>,
+        results: &mut Results,
     ) -> anyhow::Result<()> {
         let mut route = client.route(&["import"], &[]);
         route.set_query(Some(&serde_urlencoded::to_string(ImportOptions {
@@ -147,7 +179,7 @@ impl Import {
         if self.dry_run {
             send(br#"{"links":[]}"#)?;
         }
-        let cut = batches::Cut {
+        let batcher = Batcher {
             rows: self.batch_size.into(),
             is_dry_run: self.dry_run,
             keeps_urls: self.output.is_some(),
@@ -156,13 +188,13 @@ impl Import {
             let (chunks, unsorted) = mpsc::sync_channel(0);
             let (batches, ready) = mpsc::sync_channel(1);
             let stages = [
-                scope.spawn(move || cut.read(reader, chunks)),
-                scope.spawn(move || cut.sort(unsorted, batches)),
+                scope.spawn(move || batcher.read(reader, chunks)),
+                scope.spawn(move || batcher.sort(unsorted, batches)),
             ];
             let mut sent = VecDeque::<(Batch, _)>::new();
             let mut settle =
                 |(batch, answer): (Batch, ScopedJoinHandle<'_, anyhow::Result<Answer>>)| {
-                    account.settle(batch.lines, joined(answer)?.results)
+                    results.settle(batch.lines, joined(answer)?.results)
                 };
             for mut batch in ready {
                 // Of two rows with one code, the first must win.
@@ -181,10 +213,14 @@ impl Import {
         })
     }
 
-    fn report(&self, summary: &Summary, layout: &Layout, as_json: bool) -> std::io::Result<()> {
+    fn report(&self, summary: &Summary, reader: &Reader<'_>, as_json: bool) -> std::io::Result<()> {
+        let Reader {
+            layout, warnings, ..
+        } = reader;
         if as_json {
             let mut all = json!(summary);
             (all["dry_run"], all["layout"]) = (self.dry_run.into(), json!(layout));
+            (all["warned"], all["warnings"]) = (warnings.count.into(), json!(warnings.first));
             return output::json(&all);
         }
         let Summary {
@@ -203,6 +239,13 @@ impl Import {
             let more = refused - refusals.len() as u64;
             lines.push(format!("… and {more} more; --output FILE lists them all."));
         }
+        let warned = warnings.first.iter();
+        lines.extend(
+            warned.map(|warning| format!("line {}: warning: {}", warning.line, warning.cause)),
+        );
+        if let more @ 1.. = warnings.count - warnings.first.len() as u64 {
+            lines.push(format!("… and {more} more warnings."));
+        }
         lines.extend(layout.notes().into_iter().chain(summary.notes()));
         lines.push(match self.dry_run {
             true => format!(
@@ -214,6 +257,11 @@ impl Import {
             .iter()
             .try_for_each(|line| output::line(output::printable(line)))
     }
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    hopwire_core::hosts::parse(text)
+        .ok_or("expected a host with no scheme, port or path, such as go.example.com")
 }
 
 fn joined<T>(thread: ScopedJoinHandle<'_, T>) -> T {

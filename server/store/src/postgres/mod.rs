@@ -1,5 +1,6 @@
 //! Postgres: a pool of connections behind a deadline and a circuit breaker.
 
+mod copy;
 mod index;
 mod migrate;
 mod primary;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
+pub use copy::{Copied, Step};
 use deadpool::managed::{Object, Pool, PoolError, Timeouts};
 use deadpool_postgres::ClientWrapper;
 use futures_util::future::{join3, try_join_all};

@@ -19,7 +19,7 @@ on_both_stores!(each_migration_has_a_data_set, each_data_set_opens_whole);
 
 const ANSWERS: &str = "answers.json";
 /// Their rows come and go within minutes, or only with Kafka.
-const PASSING_TABLES: [&str; 5] = [
+pub const PASSING_TABLES: [&str; 5] = [
     "click_deliveries",
     "flushed",
     "leases",
@@ -59,7 +59,7 @@ impl Probe {
     }
 
     /// The JSON of a success, or else where the answer leads.
-    fn ask(&self, server: &Server) -> Value {
+    pub fn ask(&self, server: &Server) -> Value {
         let mut headers = BTreeMap::from([
             ("User-Agent", BROWSER),
             ("Accept", "text/html"),

@@ -5,6 +5,7 @@ mod copies;
 mod data_sets;
 mod example;
 mod files;
+mod move_to_postgres;
 mod postgres;
 
 use std::collections::HashSet;

@@ -7,6 +7,7 @@ mod bulk;
 mod conflicts;
 mod form;
 mod forms;
+mod import;
 mod input;
 mod journeys;
 mod keys;

@@ -5,22 +5,22 @@ use std::path::Path;
 
 use anyhow::Context;
 use hopwire_base::json;
-use hopwire_front::files::{Summary, as_text};
-use hopwire_service::transfer::{Status, Verdict};
+use hopwire_files::as_text;
+use hopwire_service::transfer::{Status, Summary, Verdict};
 use hopwire_store::sorter::{Line, Sorter};
 use indicatif::ProgressBar;
 
 /// The status, short URL, target and cause of refusal.
 type Cells = (Status, Option<String>, String, Option<String>);
 
-pub struct Account {
+pub struct Results {
     summary: Summary,
     /// Rows are answered out of order, so the file is written at the end.
     list: Option<(csv::Writer<File>, Sorter)>,
     progress: ProgressBar,
 }
 
-impl Account {
+impl Results {
     pub fn new(path: Option<&Path>, progress: ProgressBar) -> anyhow::Result<Self> {
         let list = path.map(|path| {
             let file = csv::Writer::from_path(path)

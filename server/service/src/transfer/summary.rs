@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hopwire_service::transfer::{Status, Verdict};
 use serde::Serialize;
+
+use super::{Status, Verdict};
 
 /// So that a file of nothing but faults takes no more memory than any other.
 const MOST_LISTED: usize = 100;

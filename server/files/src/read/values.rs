@@ -93,6 +93,22 @@ pub(super) fn state(text: &str) -> Result<bool, &'static str> {
     }
 }
 
+/// Whether a cell says yes or holds something, such as a date or a secret.
+pub(super) fn is_set(text: &str) -> bool {
+    let is_empty =
+        matches!(text, "" | "[]" | "{}") || is_nothing(text) || super::dates::is_zero(text);
+    !is_empty && flag(text) != Ok(false)
+}
+
+/// One that a table of redirects may give a path.
+pub(super) fn is_status(text: &str) -> bool {
+    matches!(text, "301" | "302" | "303" | "307" | "308" | "404" | "410")
+}
+
+pub(super) fn is_null(text: &str) -> bool {
+    matches!(text, "NULL" | "\\N")
+}
+
 /// What databases and spreadsheets write for no value.
 pub(super) fn is_nothing(text: &str) -> bool {
     is_among(
@@ -131,6 +147,9 @@ pub(super) fn is_rounded(text: &str) -> bool {
 /// Some shorteners store a code as it stands in the URL.
 pub(super) fn code(text: &str) -> Result<String, &'static str> {
     let code = percent_decode_str(text.strip_prefix('/').unwrap_or(text)).decode_utf8();
+    if text.starts_with('/') && text.contains(['?', '*']) {
+        return Err("is a path with a query or a pattern, which no link can have");
+    }
     code.map(String::from)
         .map_err(|_| "is percent-encoded, but not as UTF-8")
 }

@@ -15,7 +15,7 @@ pub fn as_text(cell: &str) -> Cow<'_, str> {
     }
 }
 
-pub(super) fn without_mark(cell: &str) -> &str {
+pub(crate) fn without_mark(cell: &str) -> &str {
     let rest = cell.strip_prefix('\'');
     rest.filter(|rest| needs_mark(rest)).unwrap_or(cell)
 }

@@ -1,8 +1,14 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::files::{Format, Writer};
+use super::{
+    DateOrder, Entry, MOST_ROW_BYTES, ReadOptions, Reader, Row, SAMPLE_BYTES, Source, TimeZone,
+};
+use crate::{Format, Writer};
+
+mod doubts;
+mod products;
+mod wrappings;
 
 fn entries(file: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Vec<Entry>, String> {
     let entries = Reader::new(file.as_ref(), options).and_then(Iterator::collect);
@@ -33,6 +39,25 @@ fn mapped(mappings: &[&str]) -> ReadOptions {
     }
 }
 
+/// The first row, and what was lost of the file's rows.
+fn read_warned(file: &str, options: &ReadOptions) -> (Value, Value) {
+    let mut reader = Reader::new(file.as_bytes(), options).unwrap();
+    let rows = Vec::from_iter(reader.by_ref().map(|entry| entry.unwrap().row));
+    let causes = Vec::from_iter(
+        reader
+            .warnings
+            .first
+            .into_iter()
+            .map(|warning| warning.cause),
+    );
+    (
+        rows[0]
+            .as_ref()
+            .map_or_else(|cause| json!(cause), |row| json!(row)),
+        causes.join("; ").into(),
+    )
+}
+
 #[track_caller]
 fn assert_says(value: &Value, words: &str) {
     assert!(
@@ -59,7 +84,7 @@ fn reads_the_exports_of_other_shorteners() {
         (
             "createdAt,domain,shortCode,shortUrl,longUrl,title,tags,visits\n\
              2023-06-07T10:09:10+02:00,DEFAULT,caf%C3%A9,https://l.example/in/café,https://example.com/,,x|y z,42\n",
-            json!({"tags": ["x", "y z"]}),
+            json!({"code": "in/café", "tags": ["x", "y z"], "forward_query": true}),
         ),
         (
             "keyword,url,title,timestamp,ip,clicks\n\
@@ -69,7 +94,7 @@ fn reads_the_exports_of_other_shorteners() {
         (
             "Short link,Destination URL,Clicks,Created at,Tags,Archived\n\
              https://d.example/café,https://example.com/,42,2023-06-07T08:09:10.000Z,\"x, y\",Yes\n",
-            json!({"domain": "d.example", "tags": ["x", "y"]}),
+            json!({"domain": "d.example", "tags": ["x", "y"], "forward_query": true}),
         ),
         (
             r#"{"total":1,"data":[{"address":"café","target":"https://example.com/","domain":null,"description":"]}\"",
@@ -152,7 +177,10 @@ fn columns_without_a_header_are_told_by_content() {
 fn an_unknown_header_asks_for_the_flag() {
     let file = "Kürzel;Ziel\nab;https://example.com/\n";
     assert_says(&read(file), "--column NAME=url");
-    assert_says(&read_with(file, &mapped(&["ziel=url"])), "--column 1=code");
+    assert_says(
+        &read_with(file, &mapped(&["ziel=url"])),
+        "--column Kürzel=code",
+    );
     assert_says(
         &read_with(file, &mapped(&["ziel=url", "1=code", "Titel=title"])),
         "no column `Titel`",
@@ -172,13 +200,8 @@ fn a_doubtful_row_is_refused_with_its_line() {
     for (row, words) in [
         ("x,https://example.com/a,b,t,1", "4: it has more cells"),
         ("x,,t,1", "4: url:"),
-        ("x,https://example.com/,t,1.5", "4: clicks: `1.5`"),
-        ("x,https://example.com/,t,12.000", "4: clicks:"),
-        (
-            "x,https://example.com/,t,1.2E+06",
-            "rounded by a spreadsheet",
-        ),
-        ("x,https://example.com/,t,1.25E+01", "not a whole number"),
+        ("/x?a=1,https://example.com/,t,1", "4: code:"),
+        ("x,https://example.com/caf\u{fffd},t,1", "4: url:"),
         ("1.2E+11,https://example.com/,t,1", "4: code:"),
         (
             "x,https://example.com/,\"t,1\ny,https://example.com/,t\",1",
@@ -222,6 +245,10 @@ fn a_file_that_cannot_be_read_says_why() {
         ),
         (&utf16, "CSV UTF-8"),
         (b"PK\x03\x04", "workbook"),
+        (b"SQLite format 3\0", "SQLite"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\0\x03K", "gzip"),
+        (b"code,url\n", "no link"),
+        (b"[]", "no list"),
         (b" \n", "empty"),
         (br#"{"error": "no"}"#, "no list"),
         (b"// exported\n{\"url\": \"example.com/a\"}", "no comments"),
@@ -236,8 +263,8 @@ fn a_file_that_cannot_be_read_says_why() {
 fn dates_are_read_or_refused_and_never_guessed() {
     let dates = |cells: &[&str], options: &ReadOptions| {
         let rows = String::from_iter(cells.iter().map(|cell| format!("example.com/a\t{cell}\n")));
-        let mut row = read_with(format!("url\tdate\n{rows}"), options)[0].take();
-        row.get("created_at").cloned().unwrap_or(row.take())
+        let mut row = read_with(format!("url\texpires\n{rows}"), options)[0].take();
+        row.get("expires_at").cloned().unwrap_or(row.take())
     };
     let usual = ReadOptions::default();
     for cell in [
@@ -261,7 +288,7 @@ fn dates_are_read_or_refused_and_never_guessed() {
         "24-04-23",
         "soon",
     ] {
-        assert_says(&dates(&[cell], &usual), "2: created_at:");
+        assert_says(&dates(&[cell], &usual), "2: expires_at:");
     }
     assert_says(&dates(&["03/04/2024"], &usual), "--date-order");
     assert_says(

@@ -1,10 +1,15 @@
 //! Dates and times, as exports and spreadsheets write them.
 
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Cells, Column, ReadOptions};
+use super::rows::Cells;
+use super::{Column, ReadOptions};
+
+/// A flag settles it, so unlike other flaws of a date it refuses the row: a second run then makes it.
+pub(super) const UNORDERED: &str =
+    "could have its day or its month first; use --date-order dmy or mdy";
 
 const NOT_A_DATE: &str = "is not a date; write it like 2024-03-14 09:26:53";
 const MONTHS: [&str; 12] = [
@@ -59,6 +64,25 @@ pub(super) fn looks_like_one(text: &str) -> bool {
     Pieces::of(text)
         .is_some_and(|pieces| pieces.numbers.len() + usize::from(pieces.month.is_some()) == 3)
         && !text.chars().all(|c| c.is_ascii_digit() || c == ',')
+}
+
+/// Whether it may be yet to come.
+pub(super) fn is_ahead(text: &str) -> bool {
+    [DateOrder::Dmy, DateOrder::Mdy].into_iter().any(|order| {
+        let dates = Dates {
+            zone: TimeZone::UTC,
+            given: Some(order),
+            proved: [false; 2],
+        };
+        dates
+            .parse(text)
+            .is_ok_and(|time| time > Timestamp::now() + SignedDuration::from_hours(24))
+    })
+}
+
+/// How MySQL, and programs that count seconds, say that there is no date.
+pub(super) fn is_zero(text: &str) -> bool {
+    matches!(text, "0" | "-1") || text.starts_with("0000-00-00") || text.starts_with("0001-01-01")
 }
 
 impl Dates {
@@ -152,7 +176,7 @@ impl Dates {
             (_, [false, true]) => DateOrder::Mdy,
             // Where dates have dots, the day is first.
             (_, [false, false]) if has_dots => DateOrder::Dmy,
-            _ => return Err("could have its day or its month first; use --date-order dmy or mdy"),
+            _ => return Err(UNORDERED),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! `hopwire import`: while the server works on two batches, the next are read and sorted.
+//! `hopwire import`: while the server works on a few batches, the next are read and sorted.
 
 mod batches;
 mod results;
@@ -28,8 +28,8 @@ use self::results::Results;
 use super::client::{Client, Failure};
 use super::output;
 
-/// One is committed while the other is checked.
-const BATCHES_AT_ONCE: usize = 2;
+/// One is committed while the next waits for the writer, and a third is checked.
+const BATCHES_AT_ONCE: usize = 3;
 
 #[derive(Args)]
 #[command(after_help = "Examples:

@@ -34,6 +34,8 @@ pub enum Reading {
 /// A metric's name, its help, and its reading or how to get that.
 pub type Described<T> = (&'static str, &'static str, T);
 
+pub type Reader<T> = fn(&T) -> Reading;
+
 impl From<Described<Reading>> for Metric {
     fn from((name, help, reading): Described<Reading>) -> Self {
         Self {
@@ -50,7 +52,7 @@ impl From<Described<Reading>> for Metric {
 impl Metric {
     /// With a sample for each of the `subjects`, under its labels.
     pub fn of_each<T>(
-        (name, help, read): Described<fn(&T) -> Reading>,
+        (name, help, read): Described<Reader<T>>,
         subjects: &[(Vec<(&'static str, String)>, T)],
     ) -> Self {
         let sample = |(labels, subject): &(Vec<_>, T)| Sample {
@@ -66,7 +68,7 @@ impl Metric {
 }
 
 #[rustfmt::skip]
-const OF_A_POOL: [Described<fn(&PoolReport) -> Reading>; 11] = [
+const OF_A_POOL: [Described<Reader<PoolReport>>; 11] = [
     ("pool_acquires", "Requests for codes", |pool| Counter(pool.status.acquires)),
     ("pool_fallbacks", "Acquires that found too few codes in the local pool", |pool| Counter(pool.status.fallbacks)),
     ("pool_failures", "Acquires that got no codes", |pool| Counter(pool.status.failures)),
@@ -81,7 +83,7 @@ const OF_A_POOL: [Described<fn(&PoolReport) -> Reading>; 11] = [
 ];
 
 #[rustfmt::skip]
-const OF_A_TIER: [Described<fn(&Tier) -> Reading>; 5] = [
+const OF_A_TIER: [Described<Reader<Tier>>; 5] = [
     ("pool_served_codes", "Codes that this node took from each tier", |tier| Counter(tier.codes_served)),
     ("pool_size", "Codes in each tier", |tier| Gauge(tier.size as f64)),
     ("pool_capacity", "The size that each tier refills to", |tier| Gauge(tier.capacity as f64)),

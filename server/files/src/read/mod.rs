@@ -15,6 +15,7 @@ mod formats;
 mod guards;
 mod guess;
 mod input;
+mod judge;
 mod layout;
 mod rows;
 mod sources;

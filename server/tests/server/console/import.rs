@@ -47,7 +47,7 @@ fn a_preview_sees_clashes_between_batches() {
     let rows = String::from_iter((0..10_000).map(|n| format!("c{n},{}\n", page(n))));
     let (same, other, no_code) = (page(1), page("other"), page("no-code"));
     let file = format!("code,url\n,{no_code}\n{rows}c1,{same}\nc2,{other}\n,{no_code}\n");
-    let session = Session::of(&server, &server.admin_key());
+    let session = Session::of(&server, server.admin_key());
     for query in ["", "for_good=on"] {
         let answer = session.send(&format!("/admin/import?{query}"), &file);
         for figure in [

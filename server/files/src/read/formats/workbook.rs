@@ -39,9 +39,7 @@ pub fn to_csv(input: Input<'_>, wanted: Option<&str>, most: u64) -> Result<Vec<u
         }) {
             continue;
         }
-        let Some(text) =
-            sheet_to_csv(&mut workbook, &sheet.name, limit)?.ok_or_else(|| too_large(most))?
-        else {
+        let Some(text) = sheet_to_csv(&mut workbook, &sheet.name, limit, most)? else {
             continue;
         };
         if let Some((other, _)) = found.replace((sheet.name.clone(), text)) {
@@ -73,12 +71,14 @@ fn unpacks_to_over(file: &[u8], limit: u64) -> zip::result::ZipResult<bool> {
     Ok(false)
 }
 
-/// None if it is over the limit, and `Some(None)` if it holds no URL. Each row is on its own line.
+/// None if it holds no URL. Each row is on its own line. Cells may share one long text, so the
+/// `limit` holds here too.
 fn sheet_to_csv(
     workbook: &mut Xlsx<Cursor<&[u8]>>,
     name: &str,
     limit: u64,
-) -> Result<Option<Option<Vec<u8>>>, ReadError> {
+    most: u64,
+) -> Result<Option<Vec<u8>>, ReadError> {
     let mut cells = workbook.worksheet_cells_reader(name).map_err(unreadable)?;
     let (mut csv, mut row, mut column, mut has_url) = (String::new(), 0, 0, false);
     while let Some(cell) = cells.next_cell().map_err(unreadable)? {
@@ -102,10 +102,10 @@ fn sheet_to_csv(
         );
         (column, has_url) = (own_column, has_url || guess::is_url(text.trim()));
         if csv.len() as u64 > limit {
-            return Ok(None);
+            return Err(too_large(most).into());
         }
     }
-    Ok(Some(has_url.then(|| (csv + "\n").into_bytes())))
+    Ok(has_url.then(|| (csv + "\n").into_bytes()))
 }
 
 fn text_of(value: &DataRef<'_>) -> String {

@@ -35,6 +35,9 @@ macro_rules! row {
             pub owner: Option<String>,
             #[serde(skip_serializing_if = "is_unset")]
             pub enabled: Option<bool>,
+            /// A host that it could lead to is blocked. Elsewhere it may not be, so the link arrives disabled.
+            #[serde(skip_serializing_if = "is_unset")]
+            pub blocked: bool,
             /// How much of `max_clicks` is used up. By default, `clicks`.
             #[serde(skip_serializing_if = "is_unset")]
             pub clicks_spent: Option<u64>,
@@ -78,6 +81,10 @@ impl Row {
                 .fields()
                 .map(|(_, value)| value.weight())
                 .sum::<usize>()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.enabled != Some(false) && !self.blocked && !self.lacks_password()
     }
 
     /// Whether the link had a password that cannot be brought along.

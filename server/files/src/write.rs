@@ -60,7 +60,7 @@ fn fill(cell: &mut String, row: &Row, column: &str) {
         "created_at" => put(cell, &row.created_at),
         "clicks" => put(cell, &row.clicks),
         "owner" => put(cell, &row.owner),
-        "enabled" => put(cell, &row.enabled),
+        "enabled" => put(cell, &row.enabled.map(|_| row.is_open())),
         "clicks_spent" => put(cell, &row.clicks_spent),
         "password_hash" => put(cell, &row.password_hash),
         "is_alias" => put(cell, &row.is_alias),

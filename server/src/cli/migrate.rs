@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use hopwire_base::leak;
 use hopwire_engine::{clicks, copies};
-use hopwire_store::data_dir::{DataDir, KEY_FILE, KEY_VARIABLE, LINKS_FILE};
+use hopwire_store::data_dir::{DataDir, KEY_VARIABLE, LINKS_FILE};
 use hopwire_store::{FLUSHER_JOB, ServiceUrl, Step, Store};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
@@ -115,10 +115,7 @@ fn move_to_postgres(mut config: Config, url: &str) -> anyhow::Result<()> {
     println!(
         "Now start Hopwire with --database-url, and never again on these SQLite files, which are left in place."
     );
-    println!(
-        "A node with another data folder needs the key in {} as {KEY_VARIABLE}.",
-        folder.join(KEY_FILE).display()
-    );
+    println!("A node with another data folder needs the same admin key, as {KEY_VARIABLE}.");
     Ok(())
 }
 

@@ -290,7 +290,7 @@ fn a_doubt_makes_no_link() {
 
 #[test]
 fn a_blocked_link_stays_closed_elsewhere() {
-    let [old, new] = [(); 2].map(|()| Server::start(Store::Sqlite));
+    let old = Server::start(Store::Sqlite);
     old.create(json!({"code": "bad", "url": page(1), "rules": [{"language": "de", "url": "https://bad.example/"}]}));
     old.create(json!({"code": "good", "url": page(2)}));
     old.api(
@@ -299,11 +299,17 @@ fn a_blocked_link_stays_closed_elsewhere() {
         json!({"host": "bad.example"}),
     )
     .json(201);
-    import(&new, &[], &old.run(&["export"]).ok()).json(0);
-    assert_eq!(
-        [new.follow("bad"), new.follow("good")],
-        [Err(410), Ok(page(2))]
-    );
+    let [from_csv, from_lines, from_api] = [(); 3].map(|()| Server::start(Store::Sqlite));
+    import(&from_csv, &[], &old.run(&["export"]).ok()).json(0);
+    import(&from_lines, &[], &old.run(&["export", "--json"]).ok()).json(0);
+    let rows = json!({"links": old.get("/api/v1/export")["links"]});
+    from_api.api("POST", "/api/v1/import", rows).json(200);
+    for new in [from_csv, from_lines, from_api] {
+        assert_eq!(
+            [new.follow("bad"), new.follow("good")],
+            [Err(410), Ok(page(2))]
+        );
+    }
 }
 
 #[test]

@@ -44,7 +44,7 @@ columns! {
         totalengagements hits",
     Owner = "owner": "owner",
     Enabled = "enabled": "enabled isenabled active isactive status",
-    Disabled = "disabled": "disabled isdisabled disabledat banned deleted isdeleted deletedat",
+    Disabled = "disabled": "disabled isdisabled disabledat blocked banned deleted isdeleted deletedat",
     StartsAt = "starts_at": "startsat validsince validfrom startdate",
     ExpiresAt = "expires_at": "expiresat expires expirein expiry expirydate expirytime expiration
         expirationdate validuntil",

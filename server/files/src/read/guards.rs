@@ -8,14 +8,14 @@ use super::{Layout, ReadError, values};
 /// Parts of a name, in English, German, French and Spanish.
 const CLOSING_STEMS: &str = "expir disabl deactiv inactiv suspend paused banned blocked delet removed trash \
     revok passw passc passphr secret protect locked limit quota remaining valid deadline sunset unpublish \
-    restrict schedul onetime singleuse allowlist whitelist targeting ablauf gültig gesperrt kennwort motdepasse \
+    retired takedown abuse phish malware quarantin restrict schedul onetime singleuse allowlist whitelist targeting ablauf gültig gesperrt kennwort motdepasse \
     désactiv caduc vencim contraseña";
 /// These are parts of harmless words too, so they count only whole.
 const CLOSING_WORDS: &str = "until till ttl end ends start starts lifetime pin pwd pass max maximum once ban \
-    private unsafe closed allowed geo ios android";
+    spam private unsafe closed allowed geo ios android";
 /// Under these, it is a value other than yes that closes a link.
 const OPENING_WORDS: &str = "active activated activation enabled enable live published public status state \
-    approved aktiv actif activo";
+    approved visibility access aktiv actif activo";
 
 #[derive(Clone, Debug)]
 pub struct Guard {
@@ -34,7 +34,7 @@ pub fn among(layout: &Layout) -> Vec<Guard> {
         };
         let closes =
             has_any(CLOSING_WORDS) || CLOSING_STEMS.split(' ').any(|stem| whole.contains(stem));
-        let opens = has_any(OPENING_WORDS) || matches!(&*whole, "valid" | "isvalid");
+        let opens = has_any(OPENING_WORDS) || matches!(&*whole, "valid" | "isvalid" | "inuse");
         (closes || opens).then_some(Guard { place, opens })
     };
     (0..layout.columns.len())

@@ -98,7 +98,7 @@ impl<'a> Content<'a> {
     }
 
     pub fn has_statuses(&self) -> bool {
-        self.every(values::is_status)
+        self.most(values::is_status)
     }
 
     pub fn has_paths(&self) -> bool {
@@ -199,10 +199,12 @@ pub(super) fn columns(
         });
     }
 
-    // Short URLs are on fewer hosts than their targets, and shorter.
-    urls.sort_by_key(|&place| {
-        Reverse((contents[place].hosts() > 1, contents[place].mean_length()))
-    });
+    // Short URLs are on fewer hosts than their targets, and have one word for a path.
+    let is_long = |&place: &usize| (contents[place].hosts() > 1, !contents[place].looks_short());
+    urls.sort_by_key(|place| Reverse(is_long(place)));
+    if matches!(&urls[..], [one, other, ..] if is_long(one) == is_long(other)) {
+        urls.clear();
+    }
     for place in urls {
         take(layout, place, &[Column::Url, Column::ShortUrl]);
     }

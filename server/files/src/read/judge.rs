@@ -68,8 +68,29 @@ impl Layout {
         let Some(target) = self.place_of(Column::Url) else {
             let all = Vec::from_iter(places.map(|place| name(place).as_str())).join(", ");
             let fix = format!("name one with --column NAME=url. It has: {all}");
-            return Err(self.unclear(None, "no column is known to hold the targets".into(), fix));
+            let place = contents
+                .iter()
+                .position(|content| content.kind == Kind::Url);
+            return Err(self.unclear(place, "no column is known to hold the targets".into(), fix));
         };
+        let other_urls = places
+            .clone()
+            .find(|&place| self.is_free(place) && contents[place].kind == Kind::Url);
+        if let Some(place) =
+            other_urls.filter(|_| contents[target].has_paths() && !self.is_given[target])
+        {
+            let cause = format!(
+                "`{}` holds paths, and `{}` may hold the targets",
+                name(target),
+                name(place)
+            );
+            let fix = format!(
+                "use --column {}=url --column {}=code",
+                self.handle(place),
+                self.handle(target)
+            );
+            return Err(self.unclear(Some(place), cause, fix));
+        }
         let is_loose = |place: usize| ANY_URL.contains(&&*names[place]) && !self.is_given[place];
         let rival = places.clone().find(|&place| match self.columns[place].1 {
             _ if !is_loose(target)

@@ -42,6 +42,14 @@ impl FromStr for Mapping {
 }
 
 impl Mapping {
+    /// Whether it puts the target inside the object under this key.
+    pub(super) fn has_target_under(&self, key: &str) -> bool {
+        self.to == Some(Column::Url)
+            && self
+                .from
+                .split_once('.')
+                .is_some_and(|(outer, _)| outer == key)
+    }
     fn place_in(&self, columns: &[(String, Option<Column>)]) -> Option<usize> {
         let wanted = folded(&self.from);
         let exact = columns.iter().position(|(name, _)| *name == self.from);

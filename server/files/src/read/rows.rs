@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::dates::{self, Dates};
 use super::formats::Record;
-use super::{Column, Layout, ReadOptions, Source, targeting, values};
+use super::{Column, Layout, ReadOptions, Source, guess, targeting, values};
 
 /// One row's text, under the columns that matter.
 pub struct Cells([String; Column::ALL.len()]);
@@ -45,6 +45,7 @@ pub struct Fields<'a> {
     dates: &'a Dates,
     /// From one of our exports, whose text is exact and needs no tidying.
     is_ours: bool,
+    is_guessed: bool,
 }
 
 impl<'a> Fields<'a> {
@@ -61,6 +62,7 @@ impl<'a> Fields<'a> {
             options,
             dates,
             is_ours,
+            is_guessed: layout.is_guessed,
         }
     }
 
@@ -132,7 +134,17 @@ impl<'a> Fields<'a> {
 
     fn target(&self) -> Result<String, String> {
         let mark = self.source.and_then(|source| source.template_mark);
+        // A path that answered with an error needs a closed link, or one that forwards could take it.
+        let status = self
+            .text(Column::RedirectStatus)
+            .and_then(|text| text.parse::<u16>().ok());
+        if status >= Some(400) && !self.text(Column::Url).is_some_and(guess::is_url) {
+            return Ok(NO_TARGET.into());
+        }
         let check = |url: &str| match url {
+            _ if self.is_guessed && url.contains(char::is_whitespace) => {
+                Err("has a space; write %20, or put a note in a column of its own")
+            }
             _ if url.contains(char::REPLACEMENT_CHARACTER) => Err(DAMAGED),
             _ if mark.is_some_and(|mark| url.contains(mark)) => {
                 Err("is a template, which no link can have")
@@ -171,7 +183,7 @@ impl<'a> Fields<'a> {
             None => {}
             Some(status @ (301 | 302 | 307 | 308)) => row.redirect_status = Some(status as u16),
             Some(303) => flaws.push("redirect_status: 303 becomes 302".into()),
-            Some(status @ 400..500) => {
+            Some(status @ 400..600) => {
                 row.enabled = Some(false);
                 flaws.push(format!(
                     "redirect_status: it answered {status}, so it arrives disabled"
@@ -235,8 +247,12 @@ impl<'a> Fields<'a> {
         if self.text(Column::IsPattern).is_some_and(values::is_set) {
             return Err("code: it is a pattern, which no link can have".into());
         }
+        let plain = |text: &str| match !self.is_ours && guess::is_url(text) && text.contains('/') {
+            true => Err("is a short URL among codes; leave only its code"),
+            false => values::code(text),
+        };
         let code = self
-            .parsed(Column::Code, values::code)?
+            .parsed(Column::Code, plain)?
             .map(|code| self.without_slash(code));
         let (host, path) = self.parsed(Column::ShortUrl, values::short_url)?.unzip();
         let path = path.map(|path| self.without_slash(path));
@@ -365,6 +381,7 @@ impl<'a> Fields<'a> {
     }
 }
 
+const NO_TARGET: &str = "https://no-target.invalid/";
 const DAMAGED: &str = "has a damaged character; export the file again, as UTF-8";
 
 fn count(text: &str) -> Result<u64, &'static str> {

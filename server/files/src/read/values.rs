@@ -63,8 +63,24 @@ fn is_among(text: &str, words: &[&str]) -> bool {
 
 pub(super) fn flag(text: &str) -> Result<bool, &'static str> {
     match () {
-        () if is_among(text, &["true", "yes", "1", "t", "y", "on"]) => Ok(true),
-        () if is_among(text, &["false", "no", "0", "f", "n", "off"]) => Ok(false),
+        () if is_among(
+            text,
+            &[
+                "true", "yes", "1", "t", "y", "on", "ja", "oui", "sí", "wahr", "vrai",
+            ],
+        ) =>
+        {
+            Ok(true)
+        }
+        () if is_among(
+            text,
+            &[
+                "false", "no", "0", "f", "n", "off", "nein", "non", "falsch", "faux",
+            ],
+        ) =>
+        {
+            Ok(false)
+        }
         () => Err("is neither true nor false"),
     }
 }
@@ -72,7 +88,21 @@ pub(super) fn flag(text: &str) -> Result<bool, &'static str> {
 /// Whether a link redirects. Archiving or hiding one only takes it off its owner's list.
 pub(super) fn state(text: &str) -> Result<bool, &'static str> {
     match () {
-        () if is_among(text, &["active", "enabled", "live", "archived", "hidden"]) => Ok(true),
+        () if is_among(
+            text,
+            &[
+                "active",
+                "enabled",
+                "live",
+                "public",
+                "published",
+                "archived",
+                "hidden",
+            ],
+        ) =>
+        {
+            Ok(true)
+        }
         () if is_among(
             text,
             &[
@@ -102,7 +132,10 @@ pub(super) fn is_set(text: &str) -> bool {
 
 /// One that a table of redirects may give a path.
 pub(super) fn is_status(text: &str) -> bool {
-    matches!(text, "301" | "302" | "303" | "307" | "308" | "404" | "410")
+    matches!(
+        text.parse::<u16>(),
+        Ok(301..=304 | 307 | 308 | 400..=405 | 410 | 418 | 451 | 500..=504)
+    )
 }
 
 pub(super) fn is_null(text: &str) -> bool {
@@ -146,6 +179,9 @@ pub(super) fn is_rounded(text: &str) -> bool {
 
 /// Some shorteners store a code as it stands in the URL.
 pub(super) fn code(text: &str) -> Result<String, &'static str> {
+    if ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"].contains(&text) {
+        return Err("is a spreadsheet's error");
+    }
     let code = percent_decode_str(text.strip_prefix('/').unwrap_or(text)).decode_utf8();
     if text.starts_with('/') && text.contains(['?', '*']) {
         return Err("is a path with a query or a pattern, which no link can have");

@@ -54,12 +54,11 @@ impl TransferService {
             .map(|((link, clicks), spent)| {
                 priority::count_step();
                 let domain = link.id.domain();
-                // Elsewhere the host may not be blocked.
-                let is_blocked = link
+                let blocked = link
                     .targets()
                     .any(|target| tables.blocked.covers(target.as_bytes()));
                 Row {
-                    enabled: Some(!link.details.disabled && !is_blocked),
+                    blocked,
                     code: Some(link.code.as_str().into()),
                     domain: (domain != Domain::DEFAULT)
                         .then(|| (*tables.domains.host_of(domain)).into()),

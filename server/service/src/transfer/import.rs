@@ -325,10 +325,9 @@ fn created_at(row: &Row) -> Option<Timestamp> {
 
 /// The part of a row that anyone may ask for.
 fn new_link(row: &Row) -> NewLink<'_> {
-    let enabled = row.enabled != Some(false) && !row.lacks_password();
     let link = NewLink {
         url: row.url.as_str().into(),
-        enabled: Some(Some(enabled)),
+        enabled: Some(Some(row.is_open())),
         ..NewLink::default()
     };
     link.with(row.details(), |_| true)

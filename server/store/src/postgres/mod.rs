@@ -52,14 +52,16 @@ impl Postgres {
         deadline: Duration,
         migrations: &[String],
     ) -> anyhow::Result<Self> {
-        let primary = Primary::new(url, deadline).context("--database-url is not usable")?;
+        let primary = Primary::new(url, deadline).context("the database's URL is not usable")?;
         let pool: Pool<Primary> = Pool::builder(primary).max_size(connections).build()?;
         let place = format!("{}{}", url.hosts(), url.first().path());
         let mut client = timeout(deadline, pool.get())
             .await
             .map_err(anyhow::Error::from)
             .and_then(|connected| connected.map_err(describe))
-            .with_context(|| format!("cannot reach Postgres at {place}; check --database-url"))?;
+            .with_context(|| {
+                format!("cannot reach Postgres at {place}; check the database's URL")
+            })?;
         migrate::run(&mut client, migrations)
             .await
             .with_context(|| format!("cannot open the database at {place}"))?;

@@ -174,7 +174,15 @@ fn is_link_at(object: &Object, depth: usize, options: &ReadOptions) -> bool {
         }
         found.iter().any(|collection| !collection.is_map)
     };
-    has_target && layout.has_code() || (has_target || object.values().any(is_url)) && !holds_links()
+    let is_mapped = |key: &String| {
+        options
+            .columns
+            .iter()
+            .any(|mapping| mapping.has_target_under(key))
+    };
+    object.keys().any(is_mapped)
+        || has_target && layout.has_code()
+        || (has_target || object.values().any(is_url)) && !holds_links()
 }
 
 /// From codes to targets, though a code may happen to be `link` or `url`.

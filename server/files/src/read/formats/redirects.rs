@@ -33,12 +33,15 @@ pub fn open(input: Input<'_>) -> Box<dyn Format + '_> {
     Box::new(Redirects {
         lines: Tokens::new(input),
         header: header.into(),
+        splats: Vec::new(),
     })
 }
 
 struct Redirects<'a> {
     lines: Tokens<'a>,
     header: Arc<Header>,
+    /// The paths so far that end in `/*`, without the star.
+    splats: Vec<String>,
 }
 
 impl Format for Redirects<'_> {
@@ -52,7 +55,19 @@ impl Format for Redirects<'_> {
             if !words.is_empty() {
                 record.start(self.lines.line, &self.header);
                 match rule(&words) {
-                    Ok(cells) => record.cells.extend(cells),
+                    // There the first rule that matches wins, and here the longest.
+                    Ok(_) if self.splats.iter().any(|splat| words[0].starts_with(splat)) => {
+                        record.fault = Some(
+                            "it was never reached, since a rule above it matches its path".into(),
+                        );
+                    }
+                    Ok(cells) => {
+                        let splat = words[0]
+                            .strip_suffix('*')
+                            .filter(|_| self.splats.len() < 1_000);
+                        self.splats.extend(splat.map(String::from));
+                        record.cells.extend(cells);
+                    }
                     Err(fault) => record.fault = Some(fault.into()),
                 }
                 return Ok(true);

@@ -28,6 +28,7 @@ fn a_column_is_judged_by_its_content_as_well_as_its_name() {
             "/C/,T,308",
             json!({"redirect_status": 308}),
         ),
+        ("source,target,code", "/C,T,403", json!({"enabled": false})),
         ("slug,url,status", "C,T,410", json!({"enabled": false})),
         ("url,link", "https://o.example/C,T", on_host.clone()),
         ("link,url", "https://o.example/C,T", on_host.clone()),
@@ -75,6 +76,14 @@ fn a_doubt_stops_all_and_names_the_flag_that_settles_it() {
             "expiration=FIELD",
         ),
         ("", "C,T,0", "3=FIELD with enabled"),
+        (
+            "",
+            "https://go.example/long-C,https://n.example/N",
+            "1=FIELD with url",
+        ),
+        ("url,data.to", "/C,T", "data.to=url --column url=code"),
+        ("code,url,Visibility", "C,T,private", "Visibility=FIELD"),
+        ("code,url,In use", "C,T,no", "Inuse=FIELD"),
         ("", "C,T,two words,disabled", "4=FIELD with enabled"),
         ("", "C,T,2999-01-01", "3=FIELD with created_at, expires_at"),
     ] {
@@ -96,6 +105,11 @@ fn a_doubt_stops_all_and_names_the_flag_that_settles_it() {
         json!([{"code": "a", "url": A}])
     );
 
+    let inner = json!({"redirects": [{"url": "/a", "data": {"to": A}}]}).to_string();
+    assert_eq!(
+        read_with(inner, &mapped(&["data.to=url", "url=code"])),
+        json!([{"code": "a", "url": A}])
+    );
     let nested = json!([{"code": "a", "url": A, "limits": {"clicks": null}}, {"code": "b", "url": B, "limits": {"clicks": 3}}]);
     assert_says(&read(nested.to_string()), "--column limits.clicks=");
     assert_eq!(

@@ -200,6 +200,8 @@ fn a_doubtful_row_is_refused_with_its_line() {
     for (row, words) in [
         ("x,https://example.com/a,b,t,1", "4: it has more cells"),
         ("x,,t,1", "4: url:"),
+        ("#N/A,https://example.com/,t,1", "4: code:"),
+        ("o.example/x,https://example.com/,t,1", "4: code:"),
         ("/x?a=1,https://example.com/,t,1", "4: code:"),
         ("x,https://example.com/caf\u{fffd},t,1", "4: url:"),
         ("1.2E+11,https://example.com/,t,1", "4: code:"),

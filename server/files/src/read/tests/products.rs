@@ -203,7 +203,7 @@ fn an_nginx_map_gives_its_plain_entries_and_refuses_the_rest() {
 #[test]
 fn a_redirects_file_keeps_statuses_and_splats() {
     let rows = read(format!(
-        "# Ours\n/a  {T}\n/b\t{U}\t302! # two\n/docs/v1/*  {T}/:splat  308\n/old {T} 410\n/p {T} 200\n/de {T} 302 Country=de\n/n/:id {T} 301\n"
+        "# Ours\n/a  {T}\n/b\t{U}\t302! # two\n/docs/v1/*  {T}/:splat  308\n/old /gone.html 410\n/p {T} 200\n/de {T} 302 Country=de\n/n/:id {T} 301\n/docs/v1/a {T} 301\n"
     ));
     let row = |code, url, status| json!({"code": code, "url": url, "redirect_status": status, "forward_query": true});
     assert_eq!([&rows[0], &rows[1]], [&row("a", T, 301), &row("b", U, 302)]);
@@ -220,6 +220,7 @@ fn a_redirects_file_keeps_statuses_and_splats() {
         (4, "6: redirect_status"),
         (5, "7: it has a condition"),
         (6, "8: its path is a pattern"),
+        (7, "9: it was never reached"),
     ] {
         assert_says(&rows[place], words);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use hopwire_base::{Signals, Tasks, leak, priority};
+use hopwire_base::{Signals, leak, priority};
 use hopwire_front::Front;
 use hopwire_front::worker::{Listeners, Workers};
 use hopwire_store::data_dir::DataDir;
@@ -120,7 +120,10 @@ pub fn analytics(config: &'static Config) -> anyhow::Result<()> {
         let _hangups = signal(SignalKind::hangup())?;
         let store = leak(config.open_store().await?);
         let kafka = hopwire_store::kafka::Kafka::new(&settings.kafka, store)?.context(NEEDS)?;
-        let (mut signals, tasks) = (Signals::listen()?, leak(Tasks::on_this_runtime()));
+        let (mut signals, tasks) = (
+            Signals::listen()?,
+            leak(hopwire_base::Tasks::on_this_runtime()),
+        );
         let until = async {
             tracing::info!("folding clicks");
             tokio::select! {

@@ -50,18 +50,20 @@ pub fn find_map<T>(
             rest,
         })
     };
-    let mut starts = Vec::new();
-    for slash in memchr::memchr_iter(b'/', path.as_bytes()).take(MOST_PARTS) {
-        let start = decode_path(&path[..slash], &mut Vec::new()).map(CompactString::from);
-        starts.extend(start.map(|start| (start, Some(slash))));
-    }
+    let mut slashes = memchr::memchr_iter(b'/', path.as_bytes());
+    let starts: [_; MOST_PARTS] = std::array::from_fn(|_| {
+        let slash = slashes.next()?;
+        let start = CompactString::from(decode_path(&path[..slash], &mut Vec::new())?);
+        Some((start, Some(slash)))
+    });
     let found = starts
         .iter()
+        .flatten()
         .rev()
         .find_map(|(start, rest)| offer(start, true, false, *rest));
     let tidied = |code: &str| {
-        let lower = CompactString::from_str_to_lowercase(code);
-        let shortest = without_punctuation(&lower).last().unwrap_or(&lower);
+        let lower = in_lower_case(code);
+
         without_punctuation(code)
             .find_map(|code| offer(code, false, false, None))
             .or_else(|| {
@@ -70,6 +72,10 @@ pub fn find_map<T>(
                 all.find_map(|code| offer(code, false, true, None))
             })
             .or_else(|| {
+                if code.is_ascii() {
+                    return None;
+                }
+                let shortest = without_punctuation(&lower).last().unwrap_or(&lower);
                 let others = if shortest == code {
                     Vec::new()
                 } else {
@@ -80,8 +86,8 @@ pub fn find_map<T>(
             })
     };
     found.or_else(|| code.and_then(tidied)).or_else(|| {
-        starts.iter().rev().find_map(|(start, rest)| {
-            let lower = CompactString::from_str_to_lowercase(start);
+        starts.iter().flatten().rev().find_map(|(start, rest)| {
+            let lower = in_lower_case(start);
             let mut all = (lower != *start)
                 .then_some(lower)
                 .into_iter()
@@ -89,6 +95,16 @@ pub fn find_map<T>(
             all.find_map(|code| offer(&code, false, true, *rest))
         })
     })
+}
+
+#[inline]
+fn in_lower_case(code: &str) -> CompactString {
+    if !code.is_ascii() {
+        return CompactString::from_str_to_lowercase(code);
+    }
+    let mut lower = CompactString::from(code);
+    lower.make_ascii_lowercase();
+    lower
 }
 
 /// Ever shorter forms of `code`, each without one more closing mark.

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
 use clap_complete::Shell;
-use hopwire_base::{leak, log};
+use hopwire_base::log;
 
 use self::client::Failure;
 use self::remote::Remote;
@@ -101,7 +101,7 @@ fn serve(matches: &ArgMatches) -> anyhow::Result<()> {
 fn analytics(matches: &ArgMatches) -> anyhow::Result<()> {
     let config = Config::load(matches)?;
     log::start(&config.settings.log);
-    serve::analytics(leak(config))
+    serve::analytics(hopwire_base::leak(config))
 }
 
 fn show_config(matches: &ArgMatches) -> anyhow::Result<()> {
